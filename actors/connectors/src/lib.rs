@@ -1,0 +1,1 @@
+//! Weir's sources, sinks and formats.

@@ -1,0 +1,1 @@
+//! Weir's incremental operators.

@@ -1,0 +1,1 @@
+//! Weir's actors: fragments, edges, backfill and supervision.

@@ -1,0 +1,1 @@
+//! Weir's benchmarks, each beside a peer.

@@ -1,0 +1,1 @@
+//! Graphs and programs that show Weir at work.

@@ -1,0 +1,1 @@
+//! Weir's graph definitions and their SQL plans.

@@ -1,0 +1,1 @@
+//! SQL views kept up to date, exactly once, in one process.

@@ -1,0 +1,1 @@
+//! Weir's chunks, runs and manifest.
