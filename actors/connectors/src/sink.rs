@@ -1,0 +1,19 @@
+//! What a sink is to the job that feeds it. Every call may block, and is made on a thread that is allowed to.
+
+use weir_snapshot::{Chunk, Epoch};
+
+/// A destination for changes, which takes each exactly once in three steps: it stages them, the job commits a
+/// receipt together with its position, and then it publishes them.
+///
+/// A sink is opened with the last committed receipt, if there is one. Opening publishes that receipt unless that was
+/// done before, and discards whatever else was staged. After an error the sink is dropped, and opened again.
+pub trait Sink: Send {
+    /// Takes some of the net change of `epoch`. Epochs come in order, and an epoch's retractions come first.
+    fn write(&mut self, epoch: Epoch, rows: &Chunk) -> anyhow::Result<()>;
+
+    /// Makes all that was written since the last stage durable, but not visible, and returns its receipt.
+    fn stage(&mut self, through: Epoch) -> anyhow::Result<Vec<u8>>;
+
+    /// Makes visible what `receipt` stands for.
+    fn publish(&mut self, receipt: &[u8]) -> anyhow::Result<()>;
+}

@@ -1,0 +1,71 @@
+//! What a source is to the job that reads it. Every call may block, and is made on a thread that is allowed to.
+
+use std::collections::BTreeMap;
+
+use weir_snapshot::Chunk;
+
+/// How far a source has read, under keys of its own choosing. They are committed with the rows that they cover.
+pub type Offsets = BTreeMap<String, Vec<u8>>;
+
+/// New values for some offsets. `None` forgets one.
+pub type OffsetChanges = Vec<(String, Option<Vec<u8>>)>;
+
+/// A stream of records, opened at some [`Offsets`]. After an error it is dropped, and opened again.
+pub trait Source: Send {
+    /// Takes the next records, `max_rows` at most, and leaves the costly part of reading them for any core to do.
+    fn read(&mut self, max_rows: usize) -> anyhow::Result<Read>;
+
+    /// How much of the input that is known of has been taken, in any one unit: done, and in all.
+    fn progress(&self) -> Option<(u64, u64)> {
+        None
+    }
+}
+
+/// The outcome of [`Source::read`].
+pub enum Read {
+    /// Some records. Several decodes may run at once, and their batches are used in the order of the reads.
+    Records {
+        /// How many records there are, for the rate limit.
+        count: usize,
+        /// Turns them into rows.
+        decode: Box<dyn FnOnce() -> anyhow::Result<Batch> + Send>,
+    },
+    /// There is nothing more for now.
+    Idle {
+        /// What holds back input that does exist, such as a last line with no newline.
+        waiting_on: Option<String>,
+    },
+}
+
+/// Decoded records.
+#[derive(Debug)]
+pub struct Batch {
+    /// The rows, in order: +1 inserts, and -1 deletes.
+    pub rows: Chunk,
+    /// The records that `on_error = "skip"` set aside.
+    pub rejected: Vec<Rejected>,
+    /// Where the source stands after `rows` and `rejected`.
+    pub offsets: OffsetChanges,
+    /// The bad record that ended this batch early. Batches read after this one are thrown away.
+    pub stuck: Option<Stuck>,
+}
+
+/// A record that could not become a row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rejected {
+    /// Where it is, such as `orders/march.csv, line 4812`.
+    pub location: String,
+    /// What is wrong with it, with the column and the value.
+    pub message: String,
+    /// Its text.
+    pub record: String,
+}
+
+/// A bad record that the source will not pass unless told to.
+#[derive(Clone, Debug)]
+pub struct Stuck {
+    /// The record.
+    pub rejected: Rejected,
+    /// Where the source would stand just after it.
+    pub past: OffsetChanges,
+}
