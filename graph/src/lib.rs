@@ -1,6 +1,17 @@
 //! Weir's graph definitions and their SQL plans.
 
+mod catalog;
+mod definition;
+mod error;
+mod graph;
 pub mod plan;
 mod schema;
 
+pub use catalog::{Action, Catalog, Change, Facts, Fate, Input, Job, JobId, Owner, Role};
+pub use definition::{
+    Backfill, Definition, FileSink, FileSource, Format, Kind, OnError, Settings, Since, Sink, SinkConnector, SinkMode,
+    Source, SourceConnector, Table, Template, View,
+};
+pub use error::{Error, Place, Reason, nearest};
+pub use graph::Graph;
 pub use schema::{Column, Schema, Type};

@@ -1,0 +1,140 @@
+//! A job, as the store remembers it.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{Definition, Kind, OnError, Schema, Source, View};
+
+/// A job's identity. Ids count from 1 and are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct JobId(pub u64);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A definition, bound to the jobs that it reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Job {
+    /// Its identity.
+    pub id: JobId,
+    /// The name that it answers to, will answer to or once answered to, as `role` says.
+    pub name: String,
+    /// What its user said of it.
+    pub definition: Definition,
+    /// Who made it.
+    pub owner: Owner,
+    /// Whether its name points at it.
+    pub role: Role,
+    /// Its columns, in stored order. A sink's are its input's at its creation.
+    pub schema: Schema,
+    /// The relations that it reads, each once.
+    pub inputs: Vec<Input>,
+    /// The layout of a view's state, from its plan. 0 for the other kinds, which keep no operator state.
+    pub fingerprint: u64,
+    /// Whether it was paused by hand.
+    pub paused: bool,
+    /// A backfill rate set by hand, which holds until the definition's own changes. `Some(None)` lifts the limit.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub rate_override: Option<Option<u64>>,
+}
+
+/// Tells a null from an absent key.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<u64>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
+}
+
+/// A relation that a job reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Input {
+    /// The relation's name.
+    pub name: String,
+    /// The job that maintains it.
+    pub id: JobId,
+    /// Its schema when the reader was planned. Columns added since then come after these.
+    pub schema: Schema,
+}
+
+/// Who made a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    /// The graph file, which drops it by no longer naming it.
+    File,
+    /// The API or HTTP. A file that does not name it leaves it alone.
+    Api,
+}
+
+/// How a job stands to its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// The name points at it.
+    Current,
+    /// It is being built beside a view, whose name it takes at the swap.
+    Replacement {
+        /// The view that answers until then.
+        of: JobId,
+    },
+    /// It was swapped out, and does not run. It is kept only while a sink still reads it.
+    Retired,
+}
+
+impl Job {
+    /// Which of the four kinds it is.
+    pub fn kind(&self) -> Kind {
+        self.definition.kind()
+    }
+
+    /// Whether it reads the job `id`.
+    pub fn reads(&self, id: JobId) -> bool {
+        self.inputs.iter().any(|input| input.id == id)
+    }
+
+    /// The most rows a second that its scan may read now.
+    pub fn backfill_rate(&self) -> Option<u64> {
+        self.rate_override.unwrap_or_else(|| self.definition.backfill()?.rate_limit)
+    }
+
+    /// What a bad record or row does to it.
+    pub fn on_error(&self) -> OnError {
+        match self.definition {
+            Definition::Source(Source { on_error, .. }) | Definition::View(View { on_error, .. }) => on_error,
+            Definition::Table(_) | Definition::Sink(_) => OnError::Fail,
+        }
+    }
+
+    /// How long its rows stay, if not for ever.
+    pub fn retain(&self) -> Option<Duration> {
+        self.definition.retain()
+    }
+
+    /// How long its changes are kept, if it has a setting of its own.
+    pub fn log_retention(&self) -> Option<Duration> {
+        self.definition.log_retention()
+    }
+
+    /// Actors for each of its fragments, if it has a setting of its own.
+    pub fn parallelism(&self) -> Option<usize> {
+        self.view()?.parallelism
+    }
+
+    /// How often it catches up, if it is a view on a timer.
+    pub fn refresh(&self) -> Option<Duration> {
+        self.view()?.refresh
+    }
+
+    pub(super) fn view(&self) -> Option<&View> {
+        match &self.definition {
+            Definition::View(view) => Some(view),
+            _ => None,
+        }
+    }
+}

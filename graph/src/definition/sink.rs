@@ -1,0 +1,147 @@
+//! The `[sinks.NAME]` section.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use chrono::DateTime;
+use serde::{Deserialize, Serialize};
+
+use super::{Backfill, Format, Template, units};
+use crate::Error;
+
+/// Sends a relation's changes outside.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Sink {
+    /// The relation to send.
+    pub from: String,
+    /// Where it goes.
+    pub connector: SinkConnector,
+    /// Send only the changes after this. By default, the relation's contents come first.
+    pub since: Option<Since>,
+    /// Publish at most once in this long.
+    #[serde(with = "units::duration")]
+    pub roll: Duration,
+    /// How it scans what the relation already holds.
+    #[serde(default)]
+    pub backfill: Backfill,
+}
+
+impl Sink {
+    /// A sink that sends the relation `from` to `connector`.
+    pub fn new(from: impl Into<String>, connector: impl Into<SinkConnector>) -> Self {
+        let connector = connector.into();
+        let roll = match connector {
+            SinkConnector::File(_) => Duration::from_mins(1),
+            SinkConnector::Stdout { .. } => Duration::ZERO,
+        };
+        Self { from: from.into(), connector, since: None, roll, backfill: Backfill::default() }
+    }
+
+    /// A sink that writes files of changes in the folder `path`.
+    pub fn file(from: impl Into<String>, path: impl Into<Template>) -> Self {
+        Self::new(from, FileSink::new(path))
+    }
+
+    /// A sink that prints change records as JSON.
+    pub fn stdout(from: impl Into<String>) -> Self {
+        Self::new(from, SinkConnector::Stdout { format: Format::Json })
+    }
+
+    setters! {
+        since: some (Since);
+        roll: plain (Duration);
+        backfill: plain (Backfill);
+    }
+}
+
+/// What a sink writes to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum SinkConnector {
+    /// Files.
+    File(FileSink),
+    /// The process's standard output.
+    Stdout {
+        /// Any format that is text.
+        format: Format,
+    },
+}
+
+impl From<FileSink> for SinkConnector {
+    fn from(file: FileSink) -> Self {
+        Self::File(file)
+    }
+}
+
+/// Files to write, and how.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FileSink {
+    /// A folder, or in snapshot mode a file, relative to the graph file.
+    pub path: Template,
+    /// The files' format.
+    pub format: Format,
+    /// Whether they hold changes or contents.
+    #[serde(default)]
+    pub mode: SinkMode,
+}
+
+impl FileSink {
+    /// Writes changes to `path`, in the format of its extension, or else as JSON.
+    pub fn new(path: impl Into<Template>) -> Self {
+        let path = path.into();
+        Self { format: Format::from_path(path.as_str()).unwrap_or(Format::Json), path, mode: SinkMode::Changes }
+    }
+
+    setters! {
+        format: plain (Format);
+        mode: plain (SinkMode);
+    }
+}
+
+/// What a file sink's files hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SinkMode {
+    /// The path is a folder of whole files of changes, whose names sort in epoch order.
+    #[default]
+    Changes,
+    /// The path is one file, replaced whole with the current contents.
+    Snapshot,
+}
+
+/// A point in a relation's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Since {
+    /// An epoch.
+    Epoch(u64),
+    /// A wall time, in microseconds since 1970 UTC.
+    Time(i64),
+    /// The last commit, when the reader is created.
+    Now,
+}
+
+/// Reads an epoch, an RFC 3339 time or `now`.
+impl FromStr for Since {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text.eq_ignore_ascii_case("now") {
+            Ok(Self::Now)
+        } else if let Ok(epoch) = text.parse() {
+            Ok(Self::Epoch(epoch))
+        } else if let Ok(time) = DateTime::parse_from_rfc3339(text) {
+            Ok(Self::Time(time.timestamp_micros()))
+        } else {
+            Err(Error::new(r#"is not an epoch, an RFC 3339 time or "now""#)
+                .with_help(r#"a time needs its offset, as in "2025-03-01T09:00:00Z""#))
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The `[tables.NAME]` section.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::units;
+use crate::Column;
+
+/// A relation that is written by the program, or over HTTP.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Table {
+    /// Its columns.
+    pub columns: Vec<Column>,
+    /// An insert replaces the row with the same values in these columns.
+    #[serde(default)]
+    pub primary_key: Vec<String>,
+    /// Whether deletes are refused.
+    #[serde(default)]
+    pub append_only: bool,
+    /// How long an append-only table's rows stay for queries and new views. By default, for ever.
+    #[serde(default, with = "units::optional_duration")]
+    pub retain: Option<Duration>,
+    /// How long changes are kept, in place of the graph's setting.
+    #[serde(default, with = "units::optional_duration")]
+    pub log_retention: Option<Duration>,
+}
+
+impl Table {
+    /// A table with these columns and no key.
+    pub fn new(columns: Vec<Column>) -> Self {
+        Self { columns, primary_key: Vec::new(), append_only: false, retain: None, log_retention: None }
+    }
+
+    setters! {
+        primary_key: each (String);
+        append_only: plain (bool);
+        retain: some (Duration);
+        log_retention: some (Duration);
+    }
+}
