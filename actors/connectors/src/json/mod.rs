@@ -1,0 +1,10 @@
+//! Rows as JSON. Integers, floats and booleans are JSON's own, and every other value is a string.
+
+mod decode;
+mod encode;
+pub(crate) mod object;
+
+pub use decode::RowDecoder;
+pub use encode::{RowEncoder, write_changes};
+
+pub use crate::value::{ValueError, text};

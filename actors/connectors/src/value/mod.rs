@@ -1,0 +1,58 @@
+//! Values as text, in both directions. Every text format shares these spellings.
+
+mod builder;
+mod calendar;
+mod date_format;
+mod interval;
+pub(crate) mod scalar;
+pub(crate) mod temporal;
+mod writer;
+
+use weir_graph::{Column, Type};
+
+pub(crate) use builder::ColumnBuilder;
+pub(crate) use date_format::DateFormat;
+pub(crate) use writer::ValueWriter;
+pub use writer::text;
+
+/// How many characters of a value an error shows.
+const EXCERPT_CHARS: usize = 80;
+
+/// Why some text is not a value of a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Invalid,
+    OutOfRange,
+    Null,
+}
+
+impl Fault {
+    /// The words for this fault, found in `value`.
+    pub(crate) fn describe(self, column: &Column, value: &str) -> String {
+        let (name, ty, value) = (&column.name, &column.ty, excerpt(value));
+        let expected = match (self, ty) {
+            (Self::Null, _) => return format!("column `{name}`: a value is required, but it is null or missing"),
+            (Self::OutOfRange, _) => return format!("column `{name}`: {value:?} is out of range for {ty}"),
+            (_, Type::Smallint | Type::Int | Type::Bigint) => "an integer".into(),
+            (_, Type::Real | Type::Double) => "a number".into(),
+            (_, Type::Bytea) => r"bytea, which is \x and pairs of hexadecimal digits".into(),
+            (_, Type::Interval) => "an interval".into(),
+            (_, Type::Text) => "text".into(),
+            _ => format!("a {ty}"),
+        };
+        format!("column `{name}`: {value:?} is not {expected}")
+    }
+}
+
+/// A row that cannot be written to a table. It names the column and the value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ValueError(pub(crate) String);
+
+/// The start of `text`, short enough for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(EXCERPT_CHARS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
