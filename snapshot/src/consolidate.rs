@@ -2,16 +2,7 @@
 
 use arrow::row::{RowConverter, SortField};
 
-use crate::{Chunk, Key};
-
-/// Distinct rows with weights other than zero, in the order of their keys' hashes.
-#[derive(Clone, Debug)]
-pub struct Sorted {
-    /// The rows.
-    pub chunk: Chunk,
-    /// The hash of each row's key, ascending.
-    pub hashes: Vec<u64>,
-}
+use crate::{Chunk, Key, Marked};
 
 impl Chunk {
     /// The same change, with each row once and no weight of zero.
@@ -22,7 +13,7 @@ impl Chunk {
 }
 
 /// Sorts `chunk` by `hashes`, which must be equal for equal rows, and adds up those rows' weights.
-pub(crate) fn consolidate(chunk: &Chunk, hashes: &[u64]) -> Sorted {
+pub(crate) fn consolidate(chunk: &Chunk, hashes: &[u64]) -> Marked {
     let mut order: Vec<(u64, u32)> = hashes.iter().copied().zip(0..).collect();
     // The stable sort is the one that merges stretches which are already in order, as those from sorted runs are.
     order.sort_by_key(|(hash, _)| *hash);
@@ -61,5 +52,5 @@ pub(crate) fn consolidate(chunk: &Chunk, hashes: &[u64]) -> Sorted {
             keep(group[0].0, tied[equal[0]], weight);
         }
     }
-    Sorted { chunk: chunk.take_weighted(&rows, weights), hashes }
+    Marked::new(chunk.take_weighted(&rows, weights), hashes)
 }

@@ -1,11 +1,45 @@
-//! Weir's chunks, runs and manifest.
+//! What Weir stores, and how: chunks of weighted rows, immutable runs of them, and the manifest that names the runs.
+//!
+//! This crate knows nothing of SQL, jobs or actors. From the bottom up: a [`Chunk`] is written as a block of a [`Run`];
+//! runs make up a relation's [`History`] or a [`Pile`] of state; a [`Manifest`] names those; and a [`Store`] commits
+//! manifests to [`Storage`].
 
+mod block;
 mod chunk;
+mod compaction;
 mod consolidate;
+mod container;
 mod epoch;
+mod error;
+mod file;
+mod filter;
 mod hash;
+mod history;
+mod manifest;
+mod marked;
+mod pack;
+mod pile;
+mod pool;
+mod run;
+mod storage;
+mod store;
+mod sum;
 
+pub use block::Projection;
 pub use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
-pub use consolidate::Sorted;
+pub use compaction::{Compaction, Edits};
+pub use container::Tag;
 pub use epoch::{Epoch, Time};
+pub use error::{Damage, Error, Result};
+pub use file::{FileInfo, Name};
 pub use hash::{Key, VNODES, hash_columns, interval_nanos, owned_hashes, owner};
+pub use history::{Cursor, History, Keep};
+pub use manifest::{Manifest, Owner, PileId};
+pub use marked::Marked;
+pub use pack::Draft;
+pub use pile::Pile;
+pub use pool::{Pool, Work};
+pub use run::{Rows, Run};
+pub use storage::{Objects, Storage};
+pub use store::{Sizes, Store};
+pub use sum::{ALL, Sum};

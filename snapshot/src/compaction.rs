@@ -1,0 +1,195 @@
+//! Compaction: keeping the number of runs in proportion to the bytes kept.
+//!
+//! A round is planned from one manifest, runs in the background, and ends in edits for a later one. Edits only add
+//! bases and swap runs for equal ones. What may go is decided at the commit, by [`History::trimmed`].
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::history::{Base, Entry, Layer};
+use crate::pack::{Encoded, Packer};
+use crate::run::read_runs;
+use crate::sum::Term;
+use crate::{
+    ALL, Epoch, History, Keep, Key, Manifest, Owner, Pile, PileId, Projection, Result, Run, Sizes, Store, Sum, Time,
+};
+
+/// A round of compaction that is due.
+#[derive(Debug)]
+pub struct Compaction(Vec<Task>);
+
+/// What a round wrote, for the next commit. No other round may be planned until they are in it.
+#[derive(Debug)]
+pub struct Edits(Vec<(Task, Vec<Run>)>);
+
+#[derive(Debug)]
+enum Task {
+    /// Builds the base at `epoch`: `kept`, and a new layer that holds `rows`.
+    FoldLog { owner: Owner, epoch: Epoch, kept: Vec<Layer>, rows: Sum, key: Option<Key> },
+    /// Puts `rows` in place of a pile's first `fresh` runs and all but its first `kept` layers.
+    FoldPile { id: PileId, kept: usize, fresh: usize, rows: Sum },
+    /// Joins neighbours in a log, and keeps their epochs and their order.
+    Join { owner: Owner, runs: Vec<Run>, key: Option<Key> },
+    /// Moves a run out of a file that is mostly dead.
+    Move(Run),
+}
+
+impl Compaction {
+    /// The work that `manifest` calls for, if any.
+    pub fn plan(manifest: &Manifest, keeps: &BTreeMap<Owner, Keep>, sizes: &Sizes, now: Time) -> Option<Self> {
+        let mut tasks = Vec::new();
+        for (owner, history) in &manifest.histories {
+            let Some(keep) = keeps.get(owner) else { continue };
+            tasks.extend(fold_log(*owner, history, keep, sizes, now));
+            tasks.extend(joins(*owner, history, keep, sizes, now));
+        }
+        tasks.extend(manifest.piles.iter().filter_map(|(id, pile)| fold_pile(*id, pile, sizes)));
+        if tasks.is_empty() {
+            tasks = moves(manifest, sizes);
+        }
+        (!tasks.is_empty()).then_some(Self(tasks))
+    }
+
+    /// Does the work.
+    pub async fn run(self, store: &Store) -> Result<Edits> {
+        let mut packer = Packer::new(store.clone(), store.sizes().file_bytes);
+        let mut placed: Vec<Range<usize>> = Vec::new();
+        for task in &self.0 {
+            placed.push(match task {
+                Task::FoldLog { rows, key, .. } => {
+                    packer.add_rows(rows.read(store, ALL, &Projection::All), key.clone()).await?
+                }
+                Task::FoldPile { rows, .. } => packer.add_rows(rows.read(store, ALL, &Projection::All), None).await?,
+                Task::Join { runs, key, .. } => {
+                    packer.add_rows(read_runs(store, runs.clone(), ALL, Projection::All), key.clone()).await?
+                }
+                Task::Move(run) => {
+                    let bytes = run.read_bytes(store, &(0..run.bytes())).await?;
+                    packer.add(Encoded { bytes, summary: run.summary.clone() }).await?
+                }
+            });
+        }
+        let written = packer.finish().await?;
+        Ok(Edits(self.0.into_iter().zip(placed).map(|(task, place)| (task, written[place].to_vec())).collect()))
+    }
+}
+
+impl Edits {
+    /// Applies those that still make sense: what was dropped in the meantime stays dropped.
+    pub fn apply(self, manifest: &mut Manifest) {
+        let mut moved = BTreeMap::new();
+        for (task, written) in self.0 {
+            match task {
+                Task::FoldLog { owner, epoch, kept: mut layers, .. } => {
+                    let Some(history) = manifest.histories.get_mut(&owner) else { continue };
+                    layers.extend(Some(written).filter(|layer| !layer.is_empty()));
+                    Arc::make_mut(history).bases.push(Base { epoch, layers });
+                }
+                Task::FoldPile { id, kept, fresh, .. } => {
+                    let Some(pile) = manifest.piles.get_mut(&id).map(Arc::make_mut) else { continue };
+                    pile.fresh.drain(..fresh);
+                    pile.layers.truncate(kept);
+                    pile.layers.extend(Some(written).filter(|layer| !layer.is_empty()));
+                }
+                Task::Join { owner, runs, .. } => {
+                    let Some(history) = manifest.histories.get_mut(&owner) else { continue };
+                    let Some(first) = history.log.iter().position(|entry| entry.run == runs[0]) else { continue };
+                    let (joined, log) = (first..first + runs.len(), &mut Arc::make_mut(history).log);
+                    let time = log[joined.end - 1].time;
+                    log.splice(joined, written.into_iter().map(|run| Entry { run, time }));
+                }
+                Task::Move(run) => {
+                    moved.extend(written.into_iter().map(|new| ((run.lease.file.number, run.offset), new)))
+                }
+            }
+        }
+        if !moved.is_empty() {
+            for run in manifest.runs_mut() {
+                if let Some(new) = moved.get(&(run.lease.file.number, run.offset)) {
+                    *run = new.clone();
+                }
+            }
+        }
+    }
+}
+
+fn total<'a>(runs: impl IntoIterator<Item = &'a Run>) -> u64 {
+    runs.into_iter().map(Run::bytes).sum()
+}
+
+/// How many of the oldest `sizes` to leave alone: each is over twice all that is newer, `added` included.
+/// Sizes then fall geometrically, so there are few of them, and a row is rewritten few times.
+fn settled(sizes: impl Iterator<Item = u64> + Clone, added: u64) -> usize {
+    let mut newer = sizes.clone().sum::<u64>() + added;
+    let dwarfs_the_rest = |size: &u64| {
+        newer -= size;
+        *size > 2 * newer
+    };
+    sizes.take_while(dwarfs_the_rest).count()
+}
+
+/// How many of `layers` to keep when `added` bytes of `changes` are folded in, and what replaces the rest.
+fn fold(key: &Key, layers: &[Layer], changes: Term, added: u64) -> (usize, Sum) {
+    let kept = settled(layers.iter().map(total), added);
+    (kept, Sum::new(key.clone(), layers[kept..].iter().cloned().map(Term::sorted).chain([changes])))
+}
+
+fn fold_log(owner: Owner, history: &History, keep: &Keep, sizes: &Sizes, now: Time) -> Option<Task> {
+    let (key, epoch) = (history.key.as_ref()?, history.position?);
+    let (marks, entries) = history.unfolded();
+    let added = total(entries.iter().map(|entry| &entry.run));
+    // An expired run can go only once a base holds its rows.
+    if !keep.has_expired(entries.first()?, now) && added < sizes.fold_bytes {
+        return None;
+    }
+    let layers = history.bases.last().map_or(&[][..], |base| &base.layers);
+    let (kept, rows) = fold(key, layers, history.log_term(*marks.start()..=epoch.0), added);
+    Some(Task::FoldLog { owner, epoch, kept: layers[..kept].to_vec(), rows, key: history.lookup_key() })
+}
+
+fn fold_pile(id: PileId, pile: &Pile, sizes: &Sizes) -> Option<Task> {
+    let added = total(&pile.fresh);
+    // Sorting many large runs at once rewrites each row less often, and reading them unsorted costs little more.
+    let due = added >= sizes.sort_bytes / 2 || pile.fresh.len() >= sizes.small_runs;
+    due.then(|| {
+        let (kept, rows) = fold(&pile.key, &pile.layers, Term::unsorted(pile.fresh.clone(), ALL), added);
+        Task::FoldPile { id, kept, fresh: pile.fresh.len(), rows }
+    })
+}
+
+fn joins(owner: Owner, history: &History, keep: &Keep, sizes: &Sizes, now: Time) -> Vec<Task> {
+    // A run expires with its newest row. So runs are joined only within a period that is short beside the retention.
+    let period = |entry: &Entry| {
+        let length = keep.retention.filter(|_| !keep.has_expired(entry, now))? / 4;
+        Some(u128::from(entry.time.0.unsigned_abs()) / length.max(Duration::from_millis(250)).as_micros())
+    };
+    let is_small = |entry: &Entry| entry.run.bytes() < sizes.run_bytes;
+    let mut groups = history.log.chunk_by(|a, b| is_small(a) && is_small(b) && period(a) == period(b)).peekable();
+    let mut tasks = Vec::new();
+    while let Some(group) = groups.next() {
+        // Only the last group is still growing, and worth waiting for.
+        let (left_alone, enough) = match groups.peek() {
+            Some(_) => (0, 2),
+            None => (settled(group.iter().map(|entry| entry.run.bytes()), 0), sizes.small_runs),
+        };
+        if group.len() - left_alone >= enough {
+            let runs = group[left_alone..].iter().map(|entry| entry.run.clone()).collect();
+            tasks.push(Task::Join { owner, runs, key: history.lookup_key() });
+        }
+    }
+    tasks
+}
+
+fn moves(manifest: &Manifest, sizes: &Sizes) -> Vec<Task> {
+    let mut files: BTreeMap<u64, BTreeMap<u64, &Run>> = BTreeMap::new();
+    for run in manifest.runs().filter(|run| run.lease.file.bytes > sizes.waste_bytes) {
+        files.entry(run.lease.file.number).or_default().insert(run.offset, run);
+    }
+    let is_sparse = |runs: &BTreeMap<u64, &Run>| {
+        let live = total(runs.values().copied());
+        runs.values().take(1).any(|run| run.lease.file.bytes.saturating_sub(live) > live.max(sizes.waste_bytes))
+    };
+    files.into_values().filter(is_sparse).flat_map(BTreeMap::into_values).cloned().map(Task::Move).collect()
+}

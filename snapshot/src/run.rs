@@ -1,0 +1,159 @@
+//! A run: an immutable batch of weighted rows, stored as its blocks and then their index.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::{Arc, OnceLock};
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::block::Block;
+use crate::file::Lease;
+use crate::{Chunk, Damage, Marked, Projection, Result, Store};
+
+/// Decoding less than this costs less than handing it to another thread.
+const SMALL_BLOCK_BYTES: u64 = 32 << 10;
+
+/// A stream of rows in the order of their marks.
+pub type Rows = BoxStream<'static, Result<Marked>>;
+
+/// Where a run is, and a hold on its file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub(crate) lease: Arc<Lease>,
+    pub(crate) offset: u64,
+    pub(crate) summary: Summary,
+    #[serde(skip)]
+    index: Arc<OnceLock<Arc<[Block]>>>,
+}
+
+/// What is true of a run wherever it lies.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    /// Where its index lies, from its start. The run ends there.
+    pub index: Range<u64>,
+    pub index_checksum: u64,
+    pub net_rows: i64,
+    pub marks: RangeInclusive<u64>,
+}
+
+impl PartialEq for Run {
+    fn eq(&self, other: &Self) -> bool {
+        (self.lease.file.number, self.offset) == (other.lease.file.number, other.offset)
+    }
+}
+
+impl Run {
+    pub(crate) fn new(lease: Arc<Lease>, offset: u64, summary: Summary) -> Self {
+        Self { lease, offset, summary, index: Arc::default() }
+    }
+
+    /// Its size in storage.
+    pub fn bytes(&self) -> u64 {
+        self.summary.index.end
+    }
+
+    pub(crate) fn first_mark(&self) -> u64 {
+        *self.summary.marks.start()
+    }
+
+    pub(crate) fn last_mark(&self) -> u64 {
+        *self.summary.marks.end()
+    }
+
+    pub(crate) async fn read_bytes(&self, store: &Store, extent: &Range<u64>) -> Result<bytes::Bytes> {
+        let range = self.offset.saturating_add(extent.start)..self.offset.saturating_add(extent.end);
+        if range.start > range.end || range.end > self.lease.file.bytes {
+            return Err(self.damaged(store, Damage::malformed("a run lies outside it")));
+        }
+        store.read(self.lease.file.name(), range).await
+    }
+
+    pub(crate) async fn blocks(&self, store: &Store) -> Result<Arc<[Block]>> {
+        if let Some(blocks) = self.index.get() {
+            return Ok(blocks.clone());
+        }
+        let bytes = self.read_bytes(store, &self.summary.index).await?;
+        if xxh3_64(&bytes) != self.summary.index_checksum {
+            return Err(self.damaged(store, Damage::Checksum));
+        }
+        let blocks: Vec<Block> =
+            postcard::from_bytes(&bytes).map_err(|error| self.damaged(store, Damage::malformed(error)))?;
+        Ok(self.index.get_or_init(|| blocks.into()).clone())
+    }
+
+    /// The rows of the block of that number.
+    pub async fn block(&self, store: &Store, number: usize, projection: &Projection) -> Result<Chunk> {
+        Ok(self.decode(store, number, projection.clone(), |rows| rows).await?.chunk)
+    }
+
+    /// Reads a block, and does `then` to it on the thread that decoded it.
+    pub(crate) async fn decode(
+        &self,
+        store: &Store,
+        number: usize,
+        projection: Projection,
+        then: impl FnOnce(Marked) -> Marked + Send + 'static,
+    ) -> Result<Marked> {
+        let blocks = self.blocks(store).await?;
+        if let Some(rows) = blocks[number].without_reading(&projection) {
+            return Ok(then(rows));
+        }
+        let bytes = self.read_bytes(store, &blocks[number].extent).await?;
+        let small = blocks[number].bytes() < SMALL_BLOCK_BYTES;
+        let decode = move || blocks[number].decode(bytes, &projection).map(then);
+        let decoded = if small { decode() } else { store.pool().run(decode).await };
+        decoded.map_err(|damage| self.damaged(store, damage))
+    }
+
+    fn damaged(&self, store: &Store, damage: Damage) -> crate::Error {
+        store.damaged(self.lease.file.name(), damage)
+    }
+}
+
+pub(crate) fn overlap(a: &RangeInclusive<u64>, b: &RangeInclusive<u64>) -> bool {
+    a.start().max(b.start()) <= a.end().min(b.end())
+}
+
+/// The blocks of `runs` that reach into `marks` and that `wanted` picks, in order.
+pub(crate) fn select_blocks(
+    store: &Store,
+    mut runs: Vec<Run>,
+    marks: RangeInclusive<u64>,
+    mut wanted: impl FnMut(&Block) -> bool + Send + 'static,
+) -> BoxStream<'static, Result<(Run, usize)>> {
+    runs.retain(|run| overlap(&run.summary.marks, &marks));
+    let store = store.clone();
+    let indexed = stream::iter(runs).then(move |run| {
+        let store = store.clone();
+        async move { run.blocks(&store).await.map(|blocks| (run, blocks)) }
+    });
+    let selected = indexed.map_ok(move |(run, blocks)| {
+        let numbers =
+            (0..blocks.len()).filter(|number| overlap(&blocks[*number].marks, &marks) && wanted(&blocks[*number]));
+        stream::iter(numbers.map(|number| Ok((run.clone(), number))).collect::<Vec<_>>())
+    });
+    selected.try_flatten().boxed()
+}
+
+/// The rows of `blocks` after `then`, in order, with several being decoded at once.
+pub(crate) fn read_blocks(
+    store: &Store,
+    blocks: BoxStream<'static, Result<(Run, usize)>>,
+    projection: Projection,
+    then: impl Fn(Marked) -> Marked + Clone + Send + 'static,
+) -> Rows {
+    let (store, depth) = (store.clone(), store.pool().depth());
+    let reads = blocks.map_ok(move |(run, number)| {
+        let (store, projection, then) = (store.clone(), projection.clone(), then.clone());
+        async move { run.decode(&store, number, projection, then).await }
+    });
+    reads.try_buffered(depth).try_filter(|rows| std::future::ready(!rows.is_empty())).boxed()
+}
+
+/// The rows of `runs` whose marks are in `marks`.
+pub(crate) fn read_runs(store: &Store, runs: Vec<Run>, marks: RangeInclusive<u64>, projection: Projection) -> Rows {
+    let blocks = select_blocks(store, runs, marks.clone(), |_| true);
+    read_blocks(store, blocks, projection, move |rows| rows.within(&marks))
+}

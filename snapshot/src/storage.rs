@@ -1,0 +1,187 @@
+//! A flat folder of immutable files: all that a store asks of a disk.
+
+use std::error::Error as StdError;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::local::LocalFileSystem;
+use object_store::memory::InMemory;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+
+use crate::{Damage, Error, Result};
+
+const LOCK: &str = "lock";
+
+/// Files that are created whole, read and deleted.
+#[async_trait]
+pub trait Storage: Send + Sync {
+    /// How a message names the file `name`.
+    fn locate(&self, name: &str) -> String;
+
+    /// Creates a file if there is none of that name. It appears whole or not at all, and is durable on return.
+    async fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<()>;
+
+    /// Reads part of a file.
+    async fn read(&self, name: &str, range: Range<u64>) -> Result<Bytes>;
+
+    /// The name and size of each file.
+    async fn list(&self) -> Result<Vec<(String, u64)>>;
+
+    /// Deletes a file if it is there. A crash may bring it back.
+    async fn delete(&self, name: &str) -> Result<()>;
+}
+
+/// [`Storage`] on a local disk or in memory.
+pub struct Objects {
+    objects: Arc<dyn ObjectStore>,
+    folder: PathBuf,
+    _lock: Option<File>,
+}
+
+impl Objects {
+    /// Storage that lasts as long as this value.
+    pub fn in_memory() -> Self {
+        Self { objects: Arc::new(InMemory::new()), folder: "memory".into(), _lock: None }
+    }
+
+    /// A folder to read, whether or not another process is writing it.
+    pub fn shared(folder: &Path) -> Result<Self> {
+        let missing = |error: io::Error| match error.kind() {
+            ErrorKind::NotFound => Error::Damaged { file: folder.display().to_string(), damage: Damage::Missing },
+            _ => unavailable(folder, &error),
+        };
+        fs::metadata(folder).map_err(missing)?;
+        let objects = LocalFileSystem::new_with_prefix(folder).map_err(|error| unavailable(folder, &error))?;
+        Ok(Self { objects: Arc::new(objects.with_fsync(true)), folder: folder.into(), _lock: None })
+    }
+
+    /// A folder to write, made if need be, and locked against other writers until this value is dropped.
+    pub fn exclusive(folder: &Path) -> Result<Self> {
+        let failed = |error: io::Error| unavailable(folder, &error);
+        create_folder(folder).map_err(failed)?;
+        let lock = File::options().create(true).truncate(false).write(true).open(folder.join(LOCK)).map_err(failed)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::Locked { folder: folder.display().to_string() },
+            TryLockError::Error(error) => failed(error),
+        })?;
+        remove_staged(folder).map_err(failed)?;
+        // A writer that was killed may have linked a manifest and not synced the folder. It is about to be built on.
+        sync_folder(folder).map_err(failed)?;
+        Ok(Self { _lock: Some(lock), ..Self::shared(folder)? })
+    }
+
+    fn failure(&self, name: &str, error: &object_store::Error) -> Error {
+        let file = self.locate(name);
+        match error {
+            object_store::Error::NotFound { .. } => Error::Damaged { file, damage: Damage::Missing },
+            object_store::Error::AlreadyExists { .. } => Error::Exists { file },
+            _ => Error::Unavailable {
+                file,
+                cause: io_cause(error).map_or_else(|| error.to_string(), ToString::to_string),
+            },
+        }
+    }
+}
+
+#[async_trait]
+impl Storage for Objects {
+    fn locate(&self, name: &str) -> String {
+        self.folder.join(name).display().to_string()
+    }
+
+    async fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<()> {
+        let created = self.objects.put_opts(&name.into(), PutPayload::from_iter(parts), PutMode::Create.into()).await;
+        let Err(error) = created else { return Ok(()) };
+        let Error::Unavailable { file, cause } = self.failure(name, &error) else {
+            return Err(self.failure(name, &error));
+        };
+        // A file is synced under another name, then linked, and then its folder is synced. So it is safe to try again
+        // only if the link was not made, and the cause is known not to be a disk that drops writes.
+        let linked = self.objects.head(&name.into()).await.is_ok();
+        Err(match io_cause(&error).filter(|_| !linked) {
+            Some(error) if is_full(error) => Error::Full { file },
+            Some(error) if is_before_writing(error) => Error::Unavailable { file, cause },
+            _ => Error::NotDurable { file, cause },
+        })
+    }
+
+    async fn read(&self, name: &str, range: Range<u64>) -> Result<Bytes> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let (path, expected) = (name.into(), range.end);
+        let read = self.objects.get_range(&path, range.clone()).await;
+        let found = match read {
+            Ok(bytes) if bytes.len() as u64 == range.end - range.start => return Ok(bytes),
+            Ok(bytes) => range.start + bytes.len() as u64,
+            Err(error) => match self.objects.head(&path).await {
+                Ok(file) if file.size < expected => file.size,
+                _ => return Err(self.failure(name, &error)),
+            },
+        };
+        Err(Error::Damaged { file: self.locate(name), damage: Damage::Truncated { found, expected } })
+    }
+
+    async fn list(&self) -> Result<Vec<(String, u64)>> {
+        let files = self.objects.list(None).map_ok(|file| (file.location.to_string(), file.size));
+        files.try_collect().await.map_err(|error| self.failure("", &error))
+    }
+
+    async fn delete(&self, name: &str) -> Result<()> {
+        match self.objects.delete(&name.into()).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(self.failure(name, &error)),
+        }
+    }
+}
+
+fn unavailable(folder: &Path, cause: &dyn StdError) -> Error {
+    Error::Unavailable { file: folder.display().to_string(), cause: cause.to_string() }
+}
+
+fn io_cause(error: &object_store::Error) -> Option<&io::Error> {
+    std::iter::successors(error.source(), |cause| (*cause).source()).find_map(|cause| cause.downcast_ref())
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+}
+
+fn is_before_writing(error: &io::Error) -> bool {
+    const TOO_MANY_OPEN_FILES: [i32; 2] = [23, 24];
+    error.kind() == ErrorKind::PermissionDenied
+        || error.raw_os_error().is_some_and(|code| TOO_MANY_OPEN_FILES.contains(&code))
+}
+
+fn create_folder(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let new = folder.ancestors().take_while(|ancestor| !ancestor.exists()).count();
+    fs::create_dir_all(&folder)?;
+    folder.ancestors().skip(1).take(new).try_for_each(sync_folder)
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// Removes what a crash left of files being created, which `object_store` names `file#1` and never lists.
+fn remove_staged(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        if name
+            .to_str()
+            .and_then(|name| name.split_once('#'))
+            .is_some_and(|(name, _)| crate::Name::parse(name).is_some())
+        {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}

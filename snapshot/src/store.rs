@@ -1,0 +1,240 @@
+//! A store: opening it at its last commit, committing, and collecting what no commit needs.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use xxhash_rust::xxh64::Xxh64;
+
+use crate::file::{Lease, Released};
+use crate::{Damage, Error, FileInfo, Manifest, Name, Pool, Result, Storage, Tag, Time};
+
+/// How much of its newest files a store checks whole when it opens. The rest is checked block by block, when read.
+const CHECKED_ON_OPENING: u64 = 64 << 20;
+
+/// How often to look again when the newest manifest is collected between the listing and the read.
+const OPEN_ATTEMPTS: usize = 20;
+
+/// The sizes at which a store works. A simulation shrinks them, so that little data takes every path.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    /// The most unsorted rows to hold in memory for one read.
+    pub sort_bytes: u64,
+    /// How much to merge as one piece of work.
+    pub merge_bytes: u64,
+    /// How much unsorted log or state calls for a new base.
+    pub fold_bytes: u64,
+    /// A run of a log is joined with its neighbours until it is this large.
+    pub run_bytes: u64,
+    /// How many small runs call for joining them.
+    pub small_runs: usize,
+    /// Compaction starts a new file at this size.
+    pub file_bytes: usize,
+    /// A file is rewritten when over half of it, and at least this much, is dead.
+    pub waste_bytes: u64,
+    /// How long a file outlives its last use here, for the sake of readers in other processes.
+    pub grace: Duration,
+}
+
+impl Default for Sizes {
+    fn default() -> Self {
+        Self {
+            sort_bytes: 128 << 20,
+            merge_bytes: 4 << 20,
+            fold_bytes: 32 << 20,
+            run_bytes: 4 << 20,
+            small_runs: 16,
+            file_bytes: 32 << 20,
+            waste_bytes: 64 << 10,
+            grace: Duration::from_secs(30),
+        }
+    }
+}
+
+/// A handle on a store, with the pool on which its blocking work runs.
+#[derive(Clone)]
+pub struct Store {
+    shared: Arc<Shared>,
+    pool: Pool,
+}
+
+struct Shared {
+    storage: Arc<dyn Storage>,
+    sizes: Sizes,
+    next_file: AtomicU64,
+    released: Arc<Released>,
+    /// Files to delete, each with the time from which it may go.
+    doomed: Mutex<VecDeque<(Time, Name)>>,
+    damage: OnceLock<Error>,
+}
+
+impl Store {
+    /// Opens a store and writes nothing. It returns the last commit, if there ever was one.
+    /// `known` are the opaque sections that the caller understands.
+    pub async fn open(
+        storage: Arc<dyn Storage>,
+        pool: Pool,
+        sizes: Sizes,
+        known: &[Tag],
+    ) -> Result<(Self, Option<Manifest>)> {
+        let mut attempt = 1;
+        loop {
+            let (released, doomed, damage) = Default::default();
+            let shared = Shared { storage: storage.clone(), sizes, next_file: 0.into(), released, doomed, damage };
+            let store = Self { shared: Arc::new(shared), pool: pool.clone() };
+            match store.recover(known).await {
+                Err(error) if error.is_missing() && attempt < OPEN_ATTEMPTS => attempt += 1,
+                recovered => return Ok((store, recovered?)),
+            }
+        }
+    }
+
+    async fn recover(&self, known: &[Tag]) -> Result<Option<Manifest>> {
+        let listed = self.shared.storage.list().await?;
+        let mut sizes: BTreeMap<_, _> =
+            listed.iter().filter_map(|(name, size)| Some((Name::parse(name)?, *size))).collect();
+        let Some((&name, &size)) = sizes.range(..Name::Runs(0)).next_back() else {
+            // The first manifest is written before any run, so this was a store.
+            let lost = Error::Damaged { file: self.shared.storage.locate("*.manifest"), damage: Damage::Missing };
+            return if sizes.is_empty() { Ok(None) } else { Err(lost) };
+        };
+        let bytes = self.read(name, 0..size).await?;
+        let mut manifest = Manifest::decode(&bytes, known).map_err(|damage| self.damaged(name, damage))?;
+        if name != Name::Manifest(manifest.number) {
+            return Err(self.damaged(name, Damage::malformed("it holds another commit than its name says")));
+        }
+        let unused = if let Some((Name::Runs(last), _)) = sizes.last_key_value() { last + 1 } else { 0 };
+        self.shared.next_file.store(unused.max(manifest.next_file), Ordering::Relaxed);
+
+        let mut leases = BTreeMap::new();
+        sizes.remove(&name);
+        for file in manifest.files() {
+            let found = sizes.remove(&file.name()).ok_or(Damage::Missing);
+            found
+                .and_then(|found| Damage::check_length(found, file.bytes))
+                .map_err(|damage| self.damaged(file.name(), damage))?;
+            leases.insert(file.number, Lease::new(file, &self.shared.released));
+        }
+        manifest.runs_mut().for_each(|run| run.lease = leases[&run.lease.file.number].clone());
+        sizes.into_keys().for_each(|garbage| self.doom(garbage, manifest.time));
+        Ok(Some(manifest))
+    }
+
+    /// Checks the newest files of `manifest` against their checksums, as far as that takes no time to speak of.
+    pub async fn check_newest(&self, manifest: &Manifest) -> Result<()> {
+        let mut budget = CHECKED_ON_OPENING;
+        for file in manifest.files().iter().rev() {
+            if let Some(left) = budget.checked_sub(file.bytes) {
+                budget = left;
+                self.check(file).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks all of a file against its checksum.
+    pub async fn check(&self, file: &FileInfo) -> Result<()> {
+        const STEP: u64 = 4 << 20;
+        let mut checksum = Xxh64::new(0);
+        for start in (0..file.bytes).step_by(STEP as usize) {
+            checksum.update(&self.read(file.name(), start..file.bytes.min(start + STEP)).await?);
+        }
+        if checksum.digest() == file.checksum { Ok(()) } else { Err(self.damaged(file.name(), Damage::Checksum)) }
+    }
+
+    /// The same store, working on another pool.
+    #[must_use]
+    pub fn on(&self, pool: &Pool) -> Self {
+        Self { shared: self.shared.clone(), pool: pool.clone() }
+    }
+
+    /// The first damage that was found. From then on nothing is written or deleted.
+    pub fn intact(&self) -> Result<()> {
+        self.shared.damage.get().map_or(Ok(()), |damage| Err(damage.clone()))
+    }
+
+    /// Makes `manifest` the last commit. After a passing error, call it again with the same one.
+    pub async fn commit(&self, manifest: &mut Manifest) -> Result<()> {
+        self.intact()?;
+        let newest = manifest.runs().map(|run| run.lease.file.number + 1).max();
+        manifest.next_file = manifest.next_file.max(newest.unwrap_or(0));
+        let (name, bytes) = (Name::Manifest(manifest.number), manifest.encode());
+        let (storage, file) = (&self.shared.storage, name.to_string());
+        match storage.create(&file, vec![bytes.clone()]).await {
+            // An earlier attempt may have landed, though it reported a failure.
+            Err(exists @ Error::Exists { .. }) => match storage.read(&file, 0..bytes.len() as u64).await {
+                Ok(found) if found == bytes => {}
+                Err(error) if error.is_passing() => return Err(error),
+                _ => return Err(exists),
+            },
+            created => created?,
+        }
+        self.shared.released.lock().extend(manifest.number.checked_sub(1).map(Name::Manifest));
+        Ok(())
+    }
+
+    /// Deletes the files whose grace has passed. The caller is the writer, and holds the last manifest.
+    pub async fn collect(&self, now: Time) -> Result<()> {
+        let released = std::mem::take(&mut *self.shared.released.lock());
+        released.into_iter().for_each(|name| self.doom(name, now));
+        loop {
+            self.intact()?;
+            let Some((time, name)) = self.shared.doomed.lock().pop_front_if(|(time, _)| *time <= now) else {
+                return Ok(());
+            };
+            let deleted = self.shared.storage.delete(&name.to_string()).await;
+            deleted.inspect_err(|_| self.shared.doomed.lock().push_front((time, name)))?;
+        }
+    }
+
+    /// Sets a time for the deletion of a file that was last of use at `used`.
+    fn doom(&self, name: Name, used: Time) {
+        let mut doomed = self.shared.doomed.lock();
+        match name {
+            // A reader reads a manifest at once, and looks for a newer one if it has gone.
+            Name::Manifest(_) => doomed.push_front((Time(i64::MIN), name)),
+            Name::Runs(_) => doomed.push_back((used.plus(self.shared.sizes.grace), name)),
+        }
+    }
+
+    /// The error for a file that is not as it was written.
+    pub fn damaged(&self, name: Name, damage: Damage) -> Error {
+        let error = Error::Damaged { file: self.shared.storage.locate(&name.to_string()), damage };
+        self.shared.damage.get_or_init(|| error.clone());
+        error
+    }
+
+    /// The pool on which it works.
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// The sizes at which it works.
+    pub fn sizes(&self) -> &Sizes {
+        &self.shared.sizes
+    }
+
+    pub(crate) async fn read(&self, name: Name, range: Range<u64>) -> Result<Bytes> {
+        self.shared.storage.read(&name.to_string(), range).await.map_err(|error| match error {
+            Error::Damaged { damage, .. } => self.damaged(name, damage),
+            other => other,
+        })
+    }
+
+    pub(crate) async fn create_runs(&self, parts: Vec<Bytes>, checksum: u64) -> Result<Arc<Lease>> {
+        self.intact()?;
+        let number = self.shared.next_file.fetch_add(1, Ordering::Relaxed);
+        let file = FileInfo { number, bytes: parts.iter().map(|part| part.len() as u64).sum(), checksum };
+        // Leased first, so that a create which fails or is abandoned leaves nothing behind.
+        let lease = Lease::new(file, &self.shared.released);
+        let created = self.shared.storage.create(&file.name().to_string(), parts).await;
+        if let Err(error @ Error::NotDurable { .. }) = &created {
+            self.shared.damage.get_or_init(|| error.clone());
+        }
+        created.map(|()| lease)
+    }
+}
