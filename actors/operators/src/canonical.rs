@@ -1,0 +1,46 @@
+//! One spelling for each value, so that values can be compared by their bits.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{
+    DataType, Float32Type, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit,
+};
+use weir_snapshot::{Chunk, interval_nanos};
+
+pub(crate) const NANOS_PER_DAY: i128 = 86_400_000_000_000;
+pub(crate) const DAYS_PER_MONTH: i128 = 30;
+
+/// The `key` columns of `rows`, in which equal values have equal bits.
+pub(crate) fn key(rows: &Chunk, key: &[usize]) -> Vec<ArrayRef> {
+    key.iter().map(|index| column(&rows.columns()[*index])).collect()
+}
+
+/// The same values, with one zero, one NaN, and intervals in days and a part of a day.
+pub(crate) fn column(values: &ArrayRef) -> ArrayRef {
+    match values.data_type() {
+        DataType::Float32 => {
+            let single = |value: f32| if value.is_nan() { f32::NAN } else { value + 0.0 };
+            Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(single))
+        }
+        DataType::Float64 => {
+            let double = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
+            Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(double))
+        }
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            Arc::new(values.as_primitive::<IntervalMonthDayNanoType>().unary::<_, IntervalMonthDayNanoType>(interval))
+        }
+        _ => values.clone(),
+    }
+}
+
+fn interval(span: IntervalMonthDayNano) -> IntervalMonthDayNano {
+    let narrow = |value: i128| value.clamp(i32::MIN.into(), i32::MAX.into());
+    let length = interval_nanos(span);
+    let whole_days = length / NANOS_PER_DAY;
+    // Months are used only when the days cannot hold the length.
+    let months = if narrow(whole_days) == whole_days { 0 } else { narrow(whole_days / DAYS_PER_MONTH) };
+    let days = narrow(whole_days - months * DAYS_PER_MONTH);
+    let nanos = length - (months * DAYS_PER_MONTH + days) * NANOS_PER_DAY;
+    IntervalMonthDayNano::new(months as i32, days as i32, nanos as i64)
+}

@@ -1,0 +1,26 @@
+//! Turns the inserts and deletes of a table or a source, in order, into changes.
+//!
+//! The state is the relation itself, so none is emitted: it is restored from the relation's contents. Each chunk's
+//! changes are emitted as it is taken.
+
+mod keyed;
+mod keyless;
+
+use arrow::datatypes::DataType;
+use weir_graph::Schema;
+
+use self::keyed::Keyed;
+use self::keyless::Keyless;
+use crate::evaluation::Program;
+use crate::operator::Operator;
+use crate::stateless::Stateless;
+
+pub(crate) fn operator(schema: &Schema) -> Box<dyn Operator> {
+    let types: Vec<DataType> = schema.columns.iter().map(|column| column.ty.arrow()).collect();
+    match &schema.key {
+        Some(key) => Box::new(Keyed::new(types, key.clone())),
+        // Nothing is ever replaced or deleted, so there is nothing to remember.
+        None if schema.append_only => Box::new(Stateless::new(Program::Filter(Vec::new()))),
+        None => Box::new(Keyless::new(types)),
+    }
+}
