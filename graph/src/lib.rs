@@ -6,6 +6,7 @@ mod error;
 mod graph;
 pub mod plan;
 mod schema;
+pub mod sql;
 
 pub use catalog::{Action, Catalog, Change, Facts, Fate, Input, Job, JobId, Owner, Role};
 pub use definition::{

@@ -1,6 +1,10 @@
 //! What a job runs: fragments of operators, joined by exchanges.
 
-mod expr;
+mod explain;
+pub(crate) mod expr;
+mod fingerprint;
+
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
@@ -17,6 +21,39 @@ pub struct Plan {
     pub fragments: Vec<Fragment>,
 }
 
+impl Plan {
+    /// The plan of a table or a source, which turns its writes or records into its changes.
+    pub fn for_changes(schema: &Schema) -> Self {
+        let (route, steps) = if schema.append_only {
+            (Route::Any, Vec::new())
+        } else {
+            let key = schema.key.clone().unwrap_or_else(|| (0..schema.columns.len()).collect());
+            (Route::Hash(key), vec![Step::Upsert(schema.clone())])
+        };
+        let names = schema.columns.iter().map(|column| column.name.as_str().into()).collect();
+        let fragment = Fragment {
+            edges: vec![Edge { from: Origin::Changes, route, port: 0 }],
+            names: vec![names; steps.len() + 1],
+            steps,
+            single: schema.append_only,
+        };
+        Self { schema: schema.clone(), fragments: vec![fragment] }
+    }
+
+    /// The relations that it reads, each once, in the order of their first edges.
+    pub fn relations(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for edge in self.fragments.iter().flat_map(|fragment| &fragment.edges) {
+            if let Origin::Relation { name, .. } = &edge.from
+                && !names.contains(&name.as_str())
+            {
+                names.push(name.as_str());
+            }
+        }
+        names
+    }
+}
+
 /// A chain of operators between two exchanges.
 #[derive(Clone, Debug)]
 pub struct Fragment {
@@ -26,6 +63,8 @@ pub struct Fragment {
     pub steps: Vec<Step>,
     /// Whether one actor must see all of its rows.
     pub single: bool,
+    /// The names of the columns that enter each step, and then of those that leave the last. Only for display.
+    pub names: Vec<Vec<Arc<str>>>,
 }
 
 /// One input of a fragment.
@@ -122,6 +161,19 @@ pub enum Function {
     Min,
     /// `max`
     Max,
+}
+
+impl Function {
+    /// Its name in SQL.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Sum => "sum",
+            Self::Avg => "avg",
+            Self::Min => "min",
+            Self::Max => "max",
+        }
+    }
 }
 
 /// An equi-join. A key with a NULL in it matches nothing.

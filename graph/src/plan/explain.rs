@@ -1,0 +1,127 @@
+//! Plans as text.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Aggregate, Edge, Fragment, Function, JoinKind, Origin, Plan, Route, Step};
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, fragment) in self.fragments.iter().enumerate() {
+            writeln!(f, "fragment {index}{}", if fragment.single { " (one actor)" } else { "" })?;
+            for edge in &fragment.edges {
+                writeln!(f, "  {}", fragment.describe_edge(edge))?;
+            }
+            for (step, line) in fragment.steps.iter().zip(fragment.describe()) {
+                match growth(step) {
+                    Some(state) => writeln!(f, "  {line}  [state grows without bound: {state}]")?,
+                    None => writeln!(f, "  {line}")?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Fragment {
+    /// One line for each step.
+    pub fn describe(&self) -> Vec<String> {
+        (0..self.steps.len()).map(|index| self.describe_step(index)).collect()
+    }
+
+    fn describe_step(&self, index: usize) -> String {
+        let name = |column| self.name(index, column);
+        match &self.steps[index] {
+            Step::Filter(conditions) => format!("filter {}", list(conditions, ", then ")),
+            Step::Project(exprs) => {
+                let items = exprs.iter().enumerate().map(|(column, expr)| {
+                    let (name, text) = (self.name(index + 1, column), expr.to_string());
+                    if *name == text { text } else { format!("{text} as {name}") }
+                });
+                format!("project {}", columns(items))
+            }
+            Step::Combine(aggregate) => format!("combine {}", self.describe_groups(index, aggregate)),
+            Step::Aggregate(aggregate) => format!("aggregate {}", self.describe_groups(index, aggregate)),
+            Step::Join(join) => {
+                let kind = match join.kind {
+                    JoinKind::Inner if join.left.key.is_empty() => "cross join",
+                    JoinKind::Inner => "inner join",
+                    JoinKind::Left => "left join",
+                };
+                let keys = (join.left.key.iter().zip(&join.right.key))
+                    .map(|(&left, &right)| format!("{} = {}", name(left), name(join.left.input.len() + right)));
+                let terms = list(keys.chain(join.conditions.iter().map(ToString::to_string)), ", ");
+                if terms.is_empty() { kind.to_owned() } else { format!("{kind} on {terms}") }
+            }
+            Step::Upsert(schema) => match &schema.key {
+                Some(key) => format!("upsert by {}", columns(key.iter().copied().map(name))),
+                None => "upsert by the whole row".to_owned(),
+            },
+        }
+    }
+
+    fn describe_groups(&self, index: usize, aggregate: &Aggregate) -> String {
+        let calls = list(aggregate.calls.iter().map(|call| &call.label), ", ");
+        let key = list((0..aggregate.key.len()).map(|column| self.name(index + 1, column)), ", ");
+        match (calls.is_empty(), key.is_empty()) {
+            (true, true) => "into one row".to_owned(),
+            (true, false) => format!("distinct {key}"),
+            (false, true) => calls,
+            (false, false) => format!("{calls} by {key}"),
+        }
+    }
+
+    fn describe_edge(&self, edge: &Edge) -> String {
+        let (side, offset) = match self.steps.first() {
+            Some(Step::Join(_)) if edge.port == 0 => ("left ", 0),
+            Some(Step::Join(join)) => ("right ", join.left.input.len()),
+            _ => ("", 0),
+        };
+        let name = |column| self.name(0, offset + column);
+        let origin = match &edge.from {
+            Origin::Relation { name: relation, columns: read } => {
+                format!("{relation} ({})", columns((0..read.len()).map(name)))
+            }
+            Origin::Fragment(index) => format!("fragment {index}"),
+            Origin::Values(batch) if batch.num_rows() == 1 => "1 constant row".to_owned(),
+            Origin::Values(batch) => format!("{} constant rows", batch.num_rows()),
+            Origin::Changes => "its inserts and deletes".to_owned(),
+        };
+        match &edge.route {
+            Route::Any => format!("{side}from {origin}"),
+            Route::Hash(key) => format!("{side}from {origin}, hashed by {}", columns(key.iter().copied().map(name))),
+        }
+    }
+
+    /// The name of a column that enters a step.
+    fn name(&self, step: usize, column: usize) -> Arc<str> {
+        let name = self.names.get(step).and_then(|names| names.get(column));
+        name.cloned().unwrap_or_else(|| format!("#{column}").into())
+    }
+}
+
+/// What a step keeps, if nothing bounds it.
+fn growth(step: &Step) -> Option<&'static str> {
+    match step {
+        Step::Filter(_) | Step::Project(_) | Step::Combine(_) => None,
+        Step::Aggregate(aggregate) => {
+            let extremes = aggregate.calls.iter().any(|call| matches!(call.function, Function::Min | Function::Max));
+            match (aggregate.key.is_empty(), extremes && !aggregate.append_only) {
+                (true, false) => None,
+                (true, true) => Some("each distinct value, for min and max"),
+                (false, false) => Some("a row for each group"),
+                (false, true) => Some("a row for each group, and its distinct values for min and max"),
+            }
+        }
+        Step::Join(_) => Some("the rows of both sides"),
+        Step::Upsert(_) => Some("the relation's rows"),
+    }
+}
+
+fn list(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+fn columns(items: impl IntoIterator<Item = impl ToString>) -> String {
+    Some(list(items, ", ")).filter(|text| !text.is_empty()).unwrap_or_else(|| "no columns".to_owned())
+}

@@ -1,0 +1,272 @@
+//! Scalar expressions, but for calls.
+
+use datafusion_sql::sqlparser::ast::{self, BinaryOperator as Binary, Expr as Syntax, UnaryOperator as Unary, Value};
+use datafusion_sql::sqlparser::tokenizer::Location;
+
+use super::group::WrittenCall;
+use super::scope::Scope;
+use super::{Binder, Cost, Purpose};
+use crate::Type;
+use crate::plan::Expr;
+use crate::plan::expr::{Arithmetic, Comparison, Operation};
+use crate::sql::{Result, SqlError, fold, typing};
+
+/// Where an expression stands.
+pub(super) struct Context<'a> {
+    pub scope: &'a Scope,
+    pub clause: &'static str,
+    /// The aggregate calls met so far, if the clause allows them.
+    pub calls: Option<Vec<WrittenCall>>,
+    /// The entries of the scope that have been named, and where.
+    pub reads: Vec<(usize, Location)>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(scope: &'a Scope, clause: &'static str) -> Self {
+        Self { scope, clause, calls: None, reads: Vec::new() }
+    }
+
+    pub fn with_aggregates(scope: &'a Scope, clause: &'static str) -> Self {
+        Self { calls: Some(Vec::new()), ..Self::new(scope, clause) }
+    }
+
+    pub fn read(&mut self, place: usize, location: Location) -> Expr {
+        self.reads.push((place, location));
+        self.scope.entries[place].value.clone()
+    }
+
+    fn column(&mut self, relation: Option<&ast::Ident>, name: &ast::Ident) -> Result<Expr> {
+        Ok(self.read(self.scope.resolve(relation, name)?, name.span.start))
+    }
+}
+
+impl Binder<'_> {
+    pub(super) fn expr(&mut self, syntax: &Syntax, context: &mut Context) -> Result<Expr> {
+        let before = self.spent.terms;
+        let expr = self.nested(|binder| &mut binder.expr_depth, |binder| binder.node(syntax, context));
+        // Its parts are paid for, but `between` and the like evaluate a part more than once.
+        let paid = self.spent.terms - before;
+        expr.and_then(|expr| {
+            self.spend(Cost { inputs: 0, terms: expr.size().saturating_sub(paid).max(1) }).map(|()| expr)
+        })
+        .map_err(|error| if error.position.is_some() { error } else { error.at(locate(syntax)) })
+    }
+
+    pub(super) fn exprs<'s>(
+        &mut self,
+        list: impl IntoIterator<Item = &'s Syntax>,
+        context: &mut Context,
+    ) -> Result<Vec<Expr>> {
+        list.into_iter().map(|syntax| self.expr(syntax, context)).collect()
+    }
+
+    fn node(&mut self, syntax: &Syntax, context: &mut Context) -> Result<Expr> {
+        match syntax {
+            Syntax::Identifier(name) => context.column(None, name),
+            Syntax::CompoundIdentifier(parts) => match &parts[..] {
+                [relation, name] => context.column(Some(relation), name),
+                [schema, relation, name] if fold(schema) == "public" => context.column(Some(relation), name),
+                _ => Err(SqlError::unsupported("a name of more than two parts")),
+            },
+            Syntax::Value(value) => self.literal(&value.value),
+            Syntax::TypedString(literal) => {
+                typing::cast_to_written(self.literal(&literal.value.value)?, &literal.data_type)
+            }
+            Syntax::Interval(interval) => self.interval(interval, context),
+            Syntax::Nested(inner) => self.expr(inner, context),
+            Syntax::Cast { kind: ast::CastKind::Cast | ast::CastKind::DoubleColon, expr, data_type, format: None } => {
+                typing::cast_to_written(self.expr(expr, context)?, data_type)
+            }
+            Syntax::UnaryOp { op, expr } => self.unary(op, expr, context),
+            Syntax::BinaryOp { op: op @ (Binary::And | Binary::Or), .. } => self.chain(syntax, op, context),
+            Syntax::BinaryOp { left, op, right } => binary(op, self.expr(left, context)?, self.expr(right, context)?),
+            Syntax::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref(), context)
+            }
+            Syntax::Function(function) => self.function(function, context),
+            _ => self.predicate(syntax, context),
+        }
+    }
+
+    fn predicate(&mut self, syntax: &Syntax, context: &mut Context) -> Result<Expr> {
+        let mut bind = |syntax: &Syntax| self.expr(syntax, context);
+        let is = |value, truth| {
+            typing::compare(Comparison::NotDistinct, typing::condition(value, "is")?, typing::boolean(truth))
+        };
+        let (holds, negated) = match syntax {
+            Syntax::IsNull(value) | Syntax::IsUnknown(value) => (typing::is_null(bind(value)?), false),
+            Syntax::IsNotNull(value) | Syntax::IsNotUnknown(value) => (typing::is_null(bind(value)?), true),
+            Syntax::IsTrue(value) => (is(bind(value)?, true)?, false),
+            Syntax::IsNotTrue(value) => (is(bind(value)?, true)?, true),
+            Syntax::IsFalse(value) => (is(bind(value)?, false)?, false),
+            Syntax::IsNotFalse(value) => (is(bind(value)?, false)?, true),
+            Syntax::IsDistinctFrom(a, b) => (typing::compare(Comparison::Distinct, bind(a)?, bind(b)?)?, false),
+            Syntax::IsNotDistinctFrom(a, b) => (typing::compare(Comparison::NotDistinct, bind(a)?, bind(b)?)?, false),
+            Syntax::InList { expr, list, negated } => {
+                (typing::is_in([&**expr].into_iter().chain(list).map(bind).collect::<Result<_>>()?)?, *negated)
+            }
+            Syntax::Between { expr, negated, low, high } => {
+                let value = bind(expr)?;
+                let above = typing::compare(Comparison::GreaterOrEqual, value.clone(), bind(low)?)?;
+                let below = typing::compare(Comparison::LessOrEqual, value, bind(high)?)?;
+                (typing::connect(Operation::And, vec![above, below])?, *negated)
+            }
+            Syntax::Like { negated, any: false, expr, pattern, escape_char }
+            | Syntax::ILike { negated, any: false, expr, pattern, escape_char } => {
+                let (value, pattern) = (bind(expr)?, bind(pattern)?);
+                let escape = escape_char.as_deref().map(bind).transpose()?;
+                (typing::like(value, pattern, escape, matches!(syntax, Syntax::ILike { .. }))?, *negated)
+            }
+            _ => return self.keyword_function(syntax, context),
+        };
+        if negated { typing::not(holds) } else { Ok(holds) }
+    }
+
+    fn literal(&mut self, value: &Value) -> Result<Expr> {
+        match value {
+            Value::Number(number, _) => typing::number(number),
+            Value::Boolean(value) => Ok(typing::boolean(*value)),
+            Value::Null => Ok(Expr::null(Type::Text).untyped()),
+            Value::DollarQuotedString(text) => Ok(typing::text(&text.value)),
+            Value::SingleQuotedString(text)
+            | Value::EscapedStringLiteral(text)
+            | Value::UnicodeStringLiteral(text)
+            | Value::NationalStringLiteral(text) => Ok(typing::text(text)),
+            Value::Placeholder(name) => self.parameter(name),
+            _ => Err(SqlError::unsupported("a bit string").help("write bytes as '\\x0a1b'::bytea")),
+        }
+    }
+
+    fn parameter(&mut self, name: &str) -> Result<Expr> {
+        let Purpose::Query { params } = self.purpose else {
+            return Err(SqlError::new(format!("a view cannot have a parameter such as `{name}`")));
+        };
+        let number = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok()).unwrap_or(0);
+        let Some(value) = params.get(number.wrapping_sub(1)) else {
+            return Err(SqlError::new(format!("there is no value for the parameter `{name}`"))
+                .help(format!("parameters are written $1, $2 and so on, and the query was given {}", params.len())));
+        };
+        self.highest_parameter = self.highest_parameter.max(number);
+        self.spend(Cost { inputs: 0, terms: value.as_str().map_or(0, |text| text.len() >> 10) })?;
+        typing::parameter(value)
+    }
+
+    fn interval(&mut self, interval: &ast::Interval, context: &mut Context) -> Result<Expr> {
+        if interval.last_field.is_some() {
+            return Err(SqlError::unsupported("`interval … to …`").help("write it as interval '1 day 02:30:00'"));
+        }
+        let mut value = self.expr(&interval.value, context)?;
+        if let Some(unit) = &interval.leading_field {
+            value = typing::concatenate(value, typing::text(&format!(" {unit}").to_lowercase()))?.untyped();
+        }
+        typing::cast(value, &Type::Interval)
+    }
+
+    fn unary(&mut self, operator: &Unary, operand: &Syntax, context: &mut Context) -> Result<Expr> {
+        match (operator, operand) {
+            // The least `int` is one literal: its digits alone would be a `bigint`.
+            (Unary::Minus, Syntax::Value(ast::ValueWithSpan { value: Value::Number(number, _), .. })) => {
+                typing::number(&format!("-{number}"))
+            }
+            (Unary::Minus, _) => typing::negate(self.expr(operand, context)?),
+            (Unary::Plus, _) => typing::numeric(self.expr(operand, context)?, "+"),
+            (Unary::Not, _) => typing::not(self.expr(operand, context)?),
+            (Unary::PGAbs, _) => typing::call("abs", vec![self.expr(operand, context)?]),
+            (Unary::PGSquareRoot, _) => typing::call("sqrt", vec![self.expr(operand, context)?]),
+            _ => Err(SqlError::unsupported(format_args!("the operator `{operator}`"))),
+        }
+    }
+
+    /// A run of `and`s or of `or`s is one node, however long.
+    fn chain(&mut self, mut syntax: &Syntax, operator: &Binary, context: &mut Context) -> Result<Expr> {
+        let mut terms = Vec::new();
+        while let Syntax::BinaryOp { left, op, right } = syntax
+            && op == operator
+        {
+            terms.push(&**right);
+            syntax = left;
+        }
+        let terms = self.exprs([syntax].into_iter().chain(terms.into_iter().rev()), context)?;
+        typing::connect(if *operator == Binary::And { Operation::And } else { Operation::Or }, terms)
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&Syntax>,
+        branches: &[ast::CaseWhen],
+        otherwise: Option<&Syntax>,
+        context: &mut Context,
+    ) -> Result<Expr> {
+        let operand = operand.map(|operand| self.expr(operand, context)).transpose()?;
+        let mut results = self.exprs(branches.iter().map(|branch| &branch.result).chain(otherwise), context)?;
+        results.resize(branches.len() + 1, Expr::null(Type::Text).untyped());
+        let results = typing::unify(results, "case")?;
+        let ty = results[0].ty().clone();
+        let mut arguments = Vec::new();
+        for (index, result) in results.into_iter().enumerate() {
+            if let Some(branch) = branches.get(index) {
+                let value = self.expr(&branch.condition, context)?;
+                arguments.push(match &operand {
+                    Some(operand) => typing::compare(Comparison::Equal, operand.clone(), value)?,
+                    None => typing::condition(value, "when")?,
+                });
+            }
+            arguments.push(result);
+        }
+        Ok(Expr::apply(Operation::Case, arguments, ty))
+    }
+}
+
+fn binary(operator: &Binary, left: Expr, right: Expr) -> Result<Expr> {
+    match operator {
+        Binary::Plus => typing::arithmetic(Arithmetic::Add, left, right),
+        Binary::Minus => typing::arithmetic(Arithmetic::Subtract, left, right),
+        Binary::Multiply => typing::arithmetic(Arithmetic::Multiply, left, right),
+        Binary::Divide => typing::arithmetic(Arithmetic::Divide, left, right),
+        Binary::Modulo => typing::arithmetic(Arithmetic::Modulo, left, right),
+        Binary::Eq => typing::compare(Comparison::Equal, left, right),
+        Binary::NotEq => typing::compare(Comparison::NotEqual, left, right),
+        Binary::Lt => typing::compare(Comparison::Less, left, right),
+        Binary::LtEq => typing::compare(Comparison::LessOrEqual, left, right),
+        Binary::Gt => typing::compare(Comparison::Greater, left, right),
+        Binary::GtEq => typing::compare(Comparison::GreaterOrEqual, left, right),
+        Binary::StringConcat => typing::concatenate(left, right),
+        Binary::PGExp => typing::call("power", vec![left, right]),
+        Binary::PGStartsWith => typing::call("starts_with", vec![left, right]),
+        Binary::PGLikeMatch => typing::like(left, right, None, false),
+        Binary::PGILikeMatch => typing::like(left, right, None, true),
+        Binary::PGRegexMatch => typing::call("regexp_like", vec![left, right]),
+        Binary::PGRegexIMatch => typing::call("regexp_like", vec![left, right, typing::text("i")]),
+        Binary::PGNotLikeMatch => typing::not(binary(&Binary::PGLikeMatch, left, right)?),
+        Binary::PGNotILikeMatch => typing::not(binary(&Binary::PGILikeMatch, left, right)?),
+        Binary::PGRegexNotMatch => typing::not(binary(&Binary::PGRegexMatch, left, right)?),
+        Binary::PGRegexNotIMatch => typing::not(binary(&Binary::PGRegexIMatch, left, right)?),
+        other => Err(SqlError::unsupported(format_args!("the operator `{other}`"))),
+    }
+}
+
+/// About where an expression begins. The parser's own answer walks the whole tree, which may be too deep for that.
+pub(super) fn locate(mut syntax: &Syntax) -> Location {
+    loop {
+        syntax = match syntax {
+            Syntax::Identifier(name) => return name.span.start,
+            Syntax::CompoundIdentifier(parts) => return parts[0].span.start,
+            Syntax::Value(value) | Syntax::TypedString(ast::TypedString { value, .. }) => return value.span.start,
+            Syntax::Function(function) => return ast::Spanned::span(&function.name).start,
+            Syntax::Case { case_token, .. } => return case_token.0.span.start,
+            Syntax::Interval(ast::Interval { value: expr, .. })
+            | Syntax::Nested(expr)
+            | Syntax::BinaryOp { left: expr, .. }
+            | Syntax::UnaryOp { expr, .. }
+            | Syntax::Cast { expr, .. }
+            | Syntax::InList { expr, .. }
+            | Syntax::InSubquery { expr, .. }
+            | Syntax::Between { expr, .. }
+            | Syntax::Like { expr, .. }
+            | Syntax::ILike { expr, .. }
+            | Syntax::Extract { expr, .. }
+            | Syntax::Substring { expr, .. } => expr,
+            _ => return Location::empty(),
+        }
+    }
+}

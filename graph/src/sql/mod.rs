@@ -1,0 +1,79 @@
+//! From SQL text to a [`Plan`].
+//!
+//! DataFusion's parser reads the text. `bind` resolves its names into a tree of relations, with `typing` choosing
+//! PostgreSQL's types and casts; `optimize` places conditions and orders joins; `lower` cuts the tree into fragments.
+
+mod bind;
+mod error;
+mod lower;
+mod optimize;
+mod parse;
+mod references;
+mod relation;
+mod typing;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use datafusion_sql::sqlparser::ast;
+
+use self::bind::{Binder, Bound, Purpose};
+pub use self::error::SqlError;
+use crate::Schema;
+use crate::plan::{Plan, Query, SortKey};
+
+type Result<T> = std::result::Result<T, SqlError>;
+
+/// The relations that a `select` reads, each once, in order, with unquoted names in lower case.
+pub fn references(sql: &str) -> Result<Vec<String>> {
+    parse::with_query(sql, |query| Ok(references::of(query)))
+}
+
+/// A text that is the same for two statements if they differ only in layout, comments and the case of unquoted words.
+pub fn normalize(sql: &str) -> Result<String> {
+    parse::normalize(sql)
+}
+
+/// Plans a view over relations with these schemas.
+pub fn plan_view(sql: &str, schemas: &BTreeMap<String, Schema>) -> Result<Plan> {
+    parse::with_query(sql, |query| {
+        let mut binder = Binder::new(schemas, Purpose::View);
+        let bound = binder.statement(query)?;
+        let mut names = BTreeSet::new();
+        if let Some(item) = bound.items.iter().find(|item| !names.insert(&item.name)) {
+            return Err(SqlError::new(format!("the view has two columns named `{}`", item.name))
+                .help("give each its own name with `as`")
+                .at(item.location));
+        }
+        Ok(plan(binder, bound, Purpose::View))
+    })
+}
+
+/// Plans a one-shot query. `$1`, `$2`, … are the `params`, which take their types from where they are used.
+pub fn plan_query(sql: &str, params: &[serde_json::Value], schemas: &BTreeMap<String, Schema>) -> Result<Query> {
+    parse::with_query(sql, |query| {
+        let purpose = Purpose::Query { params };
+        let mut binder = Binder::new(schemas, purpose);
+        let mut bound = binder.statement(query)?;
+        let (shown, offset, limit) = (bound.items.len(), bound.offset, bound.limit);
+        let mut order = Vec::new();
+        for term in std::mem::take(&mut bound.order) {
+            let column = bound.position_or_push(term.value);
+            order.push(SortKey { column, descending: term.descending, nulls_first: term.nulls_first });
+        }
+        let plan = plan(binder, bound, purpose);
+        Ok(Query { columns: plan.schema.columns[..shown].to_vec(), plan, order, offset, limit })
+    })
+}
+
+fn plan(binder: Binder, bound: Bound, purpose: Purpose) -> Plan {
+    let mut columns = binder.into_columns();
+    let names = bound.items.iter().map(|item| item.name.clone()).collect();
+    let (relation, output) = bound.into_relation(&mut columns);
+    let relation = optimize::optimize(relation, &mut columns);
+    lower::lower(relation, &output, names, &columns, purpose)
+}
+
+/// An identifier's name: as written if it is quoted, and otherwise in lower case.
+fn fold(identifier: &ast::Ident) -> String {
+    if identifier.quote_style.is_some() { identifier.value.clone() } else { identifier.value.to_lowercase() }
+}

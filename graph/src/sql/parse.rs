@@ -1,0 +1,103 @@
+//! Text to tokens and a syntax tree, within limits.
+
+use datafusion_sql::sqlparser::ast::Query;
+use datafusion_sql::sqlparser::dialect::PostgreSqlDialect;
+use datafusion_sql::sqlparser::keywords::Keyword;
+use datafusion_sql::sqlparser::parser::{Parser, ParserError};
+use datafusion_sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+
+use super::{Result, SqlError};
+
+const MAX_BYTES: usize = 256 << 10;
+pub(super) const MAX_DEPTH: usize = 128;
+
+pub(super) fn too_deep() -> SqlError {
+    SqlError::new(format!("the SQL is nested deeper than the limit of {MAX_DEPTH}"))
+        .help("each operator in a chain such as a + b + c counts as a level; group it with parentheses")
+}
+
+/// Parses the one `select` in `sql`, and lends it to `work`.
+pub(super) fn with_query<T>(sql: &str, work: impl FnOnce(&Query) -> Result<T>) -> Result<T> {
+    let tokens = tokenize(sql)?;
+    // The parser builds `1 + 1 + …` in a loop, to any depth, and even dropping that tree recurses. So the tree lives
+    // and dies on a stack sized for the text. That is the caller's own, unless the text is long.
+    let stack = (512 << 10) + tokens.len().min(1_024) * (8 << 10) + tokens.len() * 256;
+    stacker::maybe_grow(stack, stack, || work(&*parse(tokens)?))
+}
+
+pub(super) fn normalize(sql: &str) -> Result<String> {
+    let spell = |token: TokenWithSpan| match token.token {
+        Token::Word(word) if word.quote_style.is_none() => word.value.to_lowercase(),
+        Token::Word(word) => format!("\"{}\"", word.value.replace('"', "\"\"")),
+        Token::Number(number, _) => number.to_lowercase(),
+        Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) | Token::UnicodeStringLiteral(text) => {
+            format!("'{}'", text.replace('\'', "''"))
+        }
+        other => other.to_string(),
+    };
+    Ok(tokenize(sql)?.into_iter().map(spell).collect::<Vec<_>>().join(" "))
+}
+
+/// The tokens that matter: no space, comment or final semicolon.
+fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    if sql.len() > MAX_BYTES {
+        return Err(SqlError::new(format!("the SQL is {} bytes long, over the limit of 256 KiB", sql.len())));
+    }
+    let mut tokens = Tokenizer::new(&PostgreSqlDialect {}, sql)
+        .tokenize_with_location()
+        .map_err(|error| syntax_error(&error.message).at(error.location))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    while tokens.pop_if(|token| token.token == Token::SemiColon).is_some() {}
+    let mut depth = 0_usize;
+    for token in &tokens {
+        match token.token {
+            Token::LParen | Token::LBracket if depth == MAX_DEPTH => return Err(too_deep().at(token.span.start)),
+            Token::LParen | Token::LBracket => depth += 1,
+            Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(tokens)
+}
+
+fn parse(tokens: Vec<TokenWithSpan>) -> Result<Box<Query>> {
+    let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else {
+        return Err(SqlError::new("the SQL is empty"));
+    };
+    if let Token::Word(word) = &first.token
+        && !matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES)
+    {
+        let message = format!("only a `select` is accepted, and this begins with `{}`", word.value);
+        return Err(SqlError::new(message).at(first.span.start));
+    }
+    if let Some(semicolon) = tokens.iter().find(|token| token.token == Token::SemiColon) {
+        return Err(SqlError::new("only one statement is accepted").at(semicolon.span.start));
+    }
+    let end = last.span.end;
+    // The parser counts a subquery twice. The exact limit is the binder's.
+    let mut parser =
+        Parser::new(&PostgreSqlDialect {}).with_recursion_limit(2 * MAX_DEPTH + 8).with_tokens_with_locations(tokens);
+    let query = parser.parse_query().and_then(|query| match parser.peek_token() {
+        next if next.token == Token::EOF => Ok(query),
+        next => parser.expected("the end of the statement", next),
+    });
+    query.map_err(|error| match error {
+        ParserError::RecursionLimitExceeded => too_deep(),
+        ParserError::ParserError(message) | ParserError::TokenizerError(message) => match split_location(&message) {
+            Some((cause, location)) => syntax_error(cause).at(location),
+            None => syntax_error(&message).at(end),
+        },
+    })
+}
+
+/// The parser gives a position only as the end of its message.
+fn split_location(message: &str) -> Option<(&str, Location)> {
+    let (cause, place) = message.rsplit_once(" at Line: ")?;
+    let (line, column) = place.split_once(", Column: ")?;
+    Some((cause, Location::new(line.parse().ok()?, column.parse().ok()?)))
+}
+
+fn syntax_error(cause: &str) -> SqlError {
+    let cause = cause[..cause.floor_char_boundary(200)].replace("Expected:", "expected").replace("found:", "found");
+    SqlError::new(format!("syntax error: {}", cause.replace("found EOF", "found the end")))
+}

@@ -1,0 +1,141 @@
+//! Scalar functions. Most are DataFusion's; this is where they are made to mean what PostgreSQL's do.
+
+use arrow::array::AsArray;
+use arrow::datatypes::Int32Type;
+
+use super::coerce::{adopt, cast, constant_text, decimal, is_float, is_integer, is_number, unify};
+use super::library::{self, wrong_arguments};
+use super::literal::{integer, text};
+use super::operator::{arithmetic, compare, is_null, numeric};
+use crate::Type;
+use crate::plan::Expr;
+use crate::plan::expr::{Arithmetic, Comparison, Operation, digits};
+use crate::sql::{Result, SqlError};
+
+pub(in crate::sql) fn call(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+    let all = |ty: Type| arguments.iter().map(|argument| cast(argument.clone(), &ty)).collect::<Result<Vec<_>>>();
+    match (library::canonical(name), &*arguments) {
+        ("random" | "rand" | "uuid" | "gen_random_uuid" | "uuidv4" | "uuidv7" | "nextval" | "setseed", _) => {
+            Err(unrepeatable(name, "gives another value each time"))
+        }
+        (
+            "now"
+            | "current_date"
+            | "current_time"
+            | "current_timestamp"
+            | "localtime"
+            | "localtimestamp"
+            | "clock_timestamp"
+            | "statement_timestamp"
+            | "transaction_timestamp"
+            | "timeofday",
+            _,
+        ) => Err(unrepeatable(name, "depends on the time")),
+        ("coalesce", [_, ..]) | ("nvl", [_, _]) => Ok(typed_as_last(Operation::Coalesce, unify(arguments, name)?)),
+        ("nullif", [value, other]) => {
+            let equal = compare(Comparison::Equal, value.clone(), other.clone())?;
+            let value = adopt(value.clone(), other.ty())?;
+            Ok(typed_as_last(Operation::Case, vec![equal, Expr::null(value.ty().clone()), value]))
+        }
+        ("nvl2", [value, present, absent]) => {
+            let results = unify(vec![absent.clone(), present.clone()], name)?;
+            Ok(typed_as_last(Operation::Case, [is_null(value.clone())].into_iter().chain(results).collect()))
+        }
+        ("abs", [value]) => Ok(typed_as_last(Operation::Abs, vec![numeric(value.clone(), name)?])),
+        ("mod", [left, right]) => arithmetic(Arithmetic::Modulo, left.clone(), right.clone()),
+        ("coalesce" | "nvl" | "nullif" | "nvl2" | "abs" | "mod", _) => Err(wrong_arguments(name, &arguments)),
+        ("greatest" | "least", _) => library::call(name, unify(arguments, name)?),
+        ("concat" | "concat_ws", _) => library::call(name, all(Type::Text)?),
+        ("round", [value, places @ ..]) if places.len() < 2 => round(numeric(value.clone(), name)?, places.first()),
+        ("ceiling", _) => call("ceil", arguments),
+        ("sign", _) => call("signum", arguments),
+        ("octet_length" | "character_length", [value]) if *value.ty() == Type::Bytea => {
+            let hex = library::call("encode", vec![value.clone(), text("hex")])?;
+            arithmetic(Arithmetic::Divide, library::call("octet_length", vec![hex])?, integer(2))
+        }
+        (
+            "acos" | "acosh" | "asin" | "asinh" | "atan" | "atan2" | "atanh" | "cbrt" | "cos" | "cosh" | "cot"
+            | "degrees" | "exp" | "ln" | "log" | "log10" | "log2" | "power" | "radians" | "sin" | "sinh" | "sqrt"
+            | "tan" | "tanh",
+            _,
+        ) => {
+            arguments.iter().try_for_each(|argument| numeric(argument.clone(), name).map(drop))?;
+            library::call(name, all(Type::Double)?)
+        }
+        ("date", [value]) => cast(value.clone(), &Type::Date),
+        ("date_part", [field, value]) => date_part(field, value.clone()),
+        ("date_trunc", [unit, value]) if *value.ty() == Type::Date => {
+            library::call(name, vec![unit.clone(), cast(value.clone(), &Type::Timestamp)?])
+        }
+        ("to_timestamp", [seconds]) if is_number(seconds.ty()) => {
+            let length = arithmetic(Arithmetic::Multiply, cast(text("1 second"), &Type::Interval)?, seconds.clone())?;
+            arithmetic(Arithmetic::Add, cast(text("1970-01-01"), &Type::Timestamptz)?, length)
+        }
+        ("to_char" | "to_date" | "to_timestamp", [value, format]) => {
+            if is_number(value.ty()) {
+                return Err(wrong_arguments(name, &arguments));
+            }
+            let format = constant_text(format).map_or_else(|| format.clone(), |format| text(&strftime(format)));
+            library::call(name, vec![value.clone(), format])
+        }
+        _ => library::call(name, arguments),
+    }
+}
+
+fn unrepeatable(name: &str, why: &str) -> SqlError {
+    SqlError::new(format!("`{name}` {why}, and is not supported"))
+        .help("store the value in a table's column, or pass it to a query as a parameter")
+}
+
+fn typed_as_last(operation: Operation, arguments: Vec<Expr>) -> Expr {
+    let ty = arguments.last().map_or(Type::Text, |last| last.ty().clone());
+    Expr::apply(operation, arguments, ty)
+}
+
+fn round(value: Expr, places: Option<&Expr>) -> Result<Expr> {
+    if is_float(value.ty()) && places.is_none() {
+        return Ok(typed_as_last(Operation::RoundEven, vec![cast(value, &Type::Double)?]));
+    }
+    let places = cast(places.cloned().unwrap_or_else(|| integer(0)), &Type::Int)?;
+    let constant = places.as_constant().and_then(|places| places.as_primitive::<Int32Type>().iter().next()?);
+    match (digits(value.ty()), constant) {
+        (Some(_), Some(0)) if is_integer(value.ty()) => Ok(value),
+        (Some((whole, _)), Some(places @ 0..)) => cast(value, &decimal(whole + 1, places)),
+        _ => library::call("round", vec![value, places]),
+    }
+}
+
+/// Always a `double precision`, so that dividing it keeps the fraction, as do seconds.
+fn date_part(field: &Expr, value: Expr) -> Result<Expr> {
+    let Some(field) = constant_text(field).map(str::to_lowercase) else {
+        return Err(SqlError::new("`date_part` needs a constant field, such as 'year'"));
+    };
+    let (field, divisor) = match field.trim_end_matches('s') {
+        "second" => ("microsecond", 1_000_000),
+        "millisecond" => ("microsecond", 1_000),
+        _ => (&*field, 1),
+    };
+    let value = adopt(value, &Type::Timestamp)?;
+    let part = cast(library::call("date_part", vec![text(field), value])?, &Type::Double)?;
+    if divisor == 1 { Ok(part) } else { arithmetic(Arithmetic::Divide, part, integer(divisor)) }
+}
+
+/// DataFusion takes `strftime` patterns. One with no `%` in it is read as PostgreSQL's.
+fn strftime(format: &str) -> String {
+    const FIELDS: &str = "YYYY=%Y yyyy=%Y IYYY=%G YY=%y yy=%y HH24=%H hh24=%H HH12=%I hh12=%I HH=%I hh=%I MI=%M mi=%M \
+        SS=%S ss=%S MS=%3f US=%6f MM=%m mm=%m DDD=%j DD=%d dd=%d FMMonth=%B Month=%B Mon=%b FMDay=%A Day=%A Dy=%a IW=%V \
+        ID=%u Q=%q AM=%p PM=%p am=%P pm=%P FMDD=%-d FMMM=%-m";
+    if format.contains('%') {
+        return format.to_owned();
+    }
+    let (mut result, mut rest, mut quoted) = (String::new(), format, false);
+    while let Some(first) = rest.chars().next() {
+        let mut fields = FIELDS.split(' ').filter_map(|field| field.split_once('='));
+        let field = fields.find(|(pattern, _)| !quoted && rest.starts_with(pattern));
+        let (read, written) = field.unwrap_or((&rest[..first.len_utf8()], &rest[..first.len_utf8()]));
+        quoted ^= first == '"';
+        result.push_str(if first == '"' { "" } else { written });
+        rest = &rest[read.len()..];
+    }
+    result
+}

@@ -1,0 +1,16 @@
+//! Builds expressions by PostgreSQL's rules: which types an operator takes, what it gives, and which casts it needs.
+
+mod aggregate;
+mod coerce;
+mod function;
+mod library;
+mod literal;
+mod operator;
+
+pub(super) use self::aggregate::{aggregate_function, aggregate_type};
+pub(super) use self::coerce::{cast, condition, unify};
+pub(super) use self::function::call;
+pub(super) use self::literal::{boolean, cast_to_written, number, parameter, text};
+pub(super) use self::operator::{
+    arithmetic, compare, concatenate, connect, is_in, is_null, like, negate, not, numeric,
+};
