@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::Kind;
+
 /// A graph, or a change to one, that was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -14,6 +16,28 @@ pub struct Error {
     pub help: Option<String>,
     place: Option<Box<Place>>,
     reason: Reason,
+    pub(crate) pointer: Box<Pointer>,
+}
+
+/// Which part of a graph an error is about. It becomes a [`Place`] if the graph came from a file.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Pointer {
+    /// The keys and array indexes that lead to it, outermost first.
+    pub(crate) path: Vec<String>,
+    pub(crate) part: Part,
+}
+
+/// Which part of a `key = value`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Part {
+    Key,
+    #[default]
+    Value,
+    /// The word at this position of a string, counted in characters from 1.
+    Word {
+        line: usize,
+        column: usize,
+    },
 }
 
 /// What kind of refusal an [`Error`] is.
@@ -31,7 +55,7 @@ pub enum Reason {
 impl Error {
     /// An error with no help and no place.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, place: None, reason: Reason::Invalid }
+        Self { message: message.into(), help: None, place: None, reason: Reason::Invalid, pointer: Box::default() }
     }
 
     /// Adds what to do about it.
@@ -55,8 +79,19 @@ impl Error {
         self
     }
 
-    pub(crate) fn at(mut self, place: Option<Place>) -> Self {
-        self.place = self.place.or(place.map(Box::new));
+    pub(crate) fn at(mut self, place: Place) -> Self {
+        self.place = Some(Box::new(place));
+        self
+    }
+
+    /// Says which key holds the fault. Each caller on the way out adds the key that it knows.
+    pub(crate) fn under(mut self, key: impl ToString) -> Self {
+        self.pointer.path.insert(0, key.to_string());
+        self
+    }
+
+    pub(crate) fn on(mut self, part: Part) -> Self {
+        self.pointer.part = part;
         self
     }
 
@@ -64,6 +99,16 @@ impl Error {
     pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
         self.message = format!("{subject}: {}", self.message);
         self
+    }
+
+    /// Says which job has the fault.
+    pub(crate) fn in_job(self, kind: Kind, name: &str) -> Self {
+        self.about(format_args!("{kind} `{}`", shortened(name))).under(name).under(format_args!("{kind}s"))
+    }
+
+    /// Says that the settings have the fault.
+    pub(crate) fn in_settings(self) -> Self {
+        self.about("[runtime]").under("runtime")
     }
 
     /// Offers the valid word nearest to `word`, or else lists them.
@@ -159,4 +204,13 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 /// Names in backquotes, between commas.
 pub(crate) fn listed(names: impl IntoIterator<Item = impl fmt::Display>) -> String {
     names.into_iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
+
+/// The start of a user's text, so that an error stays readable however long that is.
+pub(crate) fn shortened(text: &str) -> String {
+    const LONGEST: usize = 80;
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }

@@ -1,13 +1,16 @@
 //! Weir's graph definitions and their SQL plans.
 
+mod builder;
 mod catalog;
 mod definition;
 mod error;
+mod file;
 mod graph;
 pub mod plan;
 mod schema;
 pub mod sql;
 
+pub use builder::GraphBuilder;
 pub use catalog::{Action, Catalog, Change, Facts, Fate, Input, Job, JobId, Owner, Role};
 pub use definition::{
     Backfill, Definition, FileSink, FileSource, Format, Kind, OnError, Settings, Since, Sink, SinkConnector, SinkMode,

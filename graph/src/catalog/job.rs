@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Definition, Kind, OnError, Schema, Source, View};
+use super::query;
+use crate::plan::Plan;
+use crate::{Definition, Error, Kind, OnError, Schema, Source, View};
 
 /// A job's identity. Ids count from 1 and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -34,7 +36,7 @@ pub struct Job {
     pub role: Role,
     /// Its columns, in stored order. A sink's are its input's at its creation.
     pub schema: Schema,
-    /// The relations that it reads, each once.
+    /// The relations that it reads, each once. A retired job has none.
     pub inputs: Vec<Input>,
     /// The layout of a view's state, from its plan. 0 for the other kinds, which keep no operator state.
     pub fingerprint: u64,
@@ -93,6 +95,43 @@ impl Job {
         self.definition.kind()
     }
 
+    /// What it runs. Fails for a sink, a retired job, and a view whose stored state today's plan would misread.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        let plan = match &self.definition {
+            _ if self.role == Role::Retired => Err(Error::new("it was swapped out, and does not run")),
+            Definition::Source(_) | Definition::Table(_) => Ok(Plan::for_changes(&self.schema)),
+            Definition::View(view) => query::plan(&view.sql, &self.inputs).and_then(|plan| {
+                if self.has_layout_of(&plan) {
+                    return Ok(plan);
+                }
+                Err(Error::new("its state was laid out by another version of Weir")
+                    .with_help("applying the graph rebuilds it"))
+            }),
+            Definition::Sink(_) => Err(Error::new("a sink has no plan")),
+        };
+        plan.map_err(|error| error.in_job(self.kind(), &self.name))
+    }
+
+    pub(super) fn has_layout_of(&self, plan: &Plan) -> bool {
+        plan.fingerprint() == self.fingerprint && plan.schema == self.schema
+    }
+
+    /// Takes settings that need no rebuild.
+    pub(super) fn redefine(&mut self, definition: Definition, owner: Owner) {
+        let rate = |definition: &Definition| definition.backfill().and_then(|backfill| backfill.rate_limit);
+        if rate(&definition) != rate(&self.definition) {
+            self.rate_override = None;
+        }
+        self.definition = definition;
+        self.owner = owner;
+    }
+
+    /// Takes it out of service. Its inputs may now go, so it lets go of them.
+    pub(super) fn retire(&mut self) {
+        self.role = Role::Retired;
+        self.inputs.clear();
+    }
+
     /// Whether it reads the job `id`.
     pub fn reads(&self, id: JobId) -> bool {
         self.inputs.iter().any(|input| input.id == id)
@@ -129,6 +168,10 @@ impl Job {
     /// How often it catches up, if it is a view on a timer.
     pub fn refresh(&self) -> Option<Duration> {
         self.view()?.refresh
+    }
+
+    pub(super) fn as_input(&self) -> Input {
+        Input { name: self.name.clone(), id: self.id, schema: self.schema.clone() }
     }
 
     pub(super) fn view(&self) -> Option<&View> {

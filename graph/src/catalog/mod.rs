@@ -4,9 +4,17 @@
 //! a new id is a job to create, and a missing one is a job to drop.
 
 mod change;
+mod edit;
 mod job;
+mod order;
+mod query;
+mod reconcile;
+mod shape;
+mod swap;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +63,22 @@ impl Catalog {
             edit(Arc::make_mut(job));
         }
         catalog
+    }
+
+    fn insert(&mut self, job: Job) {
+        self.jobs.insert(job.id, Arc::new(job));
+    }
+
+    fn next_id(&mut self) -> JobId {
+        self.last_id += 1;
+        JobId(self.last_id)
+    }
+
+    /// Removes the retired jobs that nothing reads. Every change ends with this.
+    fn swept(mut self) -> Self {
+        let read: BTreeSet<JobId> = self.jobs.values().flat_map(|job| &job.inputs).map(|input| input.id).collect();
+        self.jobs.retain(|id, job| job.role != Role::Retired || read.contains(id));
+        self
     }
 
     fn current(&self) -> impl Iterator<Item = &Arc<Job>> {

@@ -21,6 +21,8 @@ macro_rules! setters {
     };
 }
 
+mod check;
+pub(crate) mod columns;
 mod format;
 mod settings;
 mod sink;
@@ -31,9 +33,11 @@ pub(crate) mod units;
 mod view;
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use check::{ERRORS_RELATION, check_columns, check_jobs, check_local, find};
 pub use format::Format;
 pub use settings::Settings;
 pub use sink::{FileSink, Since, Sink, SinkConnector, SinkMode};
@@ -75,7 +79,14 @@ impl Definition {
         }
     }
 
-    pub(crate) fn retain(&self) -> Option<std::time::Duration> {
+    pub(crate) fn backfill_mut(&mut self) -> Option<&mut Backfill> {
+        match self {
+            Self::View(View { backfill, .. }) | Self::Sink(Sink { backfill, .. }) => Some(backfill),
+            Self::Source(_) | Self::Table(_) => None,
+        }
+    }
+
+    pub(crate) fn retain(&self) -> Option<Duration> {
         match self {
             Self::Source(Source { retain, .. })
             | Self::Table(Table { retain, .. })
@@ -84,7 +95,7 @@ impl Definition {
         }
     }
 
-    pub(crate) fn log_retention(&self) -> Option<std::time::Duration> {
+    pub(crate) fn log_retention(&self) -> Option<Duration> {
         match self {
             Self::Source(Source { log_retention, .. })
             | Self::Table(Table { log_retention, .. })

@@ -1,11 +1,14 @@
 //! The `[runtime]` section.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::check::{check_duration, check_local, check_parallelism};
 use super::{Template, units};
+use crate::Error;
 
 /// What holds for the whole graph.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,67 @@ impl Settings {
         parallelism: some (usize);
         memory_limit: some (u64);
     }
+
+    /// Checks what can be checked here. A variable that is not set passes: a command that only reads needs no token.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        const MILLISECOND: Duration = Duration::from_millis(1);
+        check_duration("barrier_interval", Some(self.barrier_interval), MILLISECOND)?;
+        check_duration("log_retention", Some(self.log_retention), Duration::ZERO)?;
+        check_parallelism(self.parallelism)?;
+        if self.max_log_bytes == 0 {
+            return Err(Error::new("`max_log_bytes` must be more than zero").under("max_log_bytes"));
+        }
+        if self.memory_limit.is_some_and(|bytes| bytes < 1 << 20) {
+            return Err(Error::new("`memory_limit` must be at least 1MiB").under("memory_limit"));
+        }
+        for (key, template) in self.templates() {
+            let Some(value) = template.check(key)? else { continue };
+            match key {
+                "data_dir" => check_local(key, &value)?,
+                "token" => check_token(&value).map_err(|error| error.under(key))?,
+                _ => {
+                    let is_loopback = is_loopback(&value).ok_or_else(|| {
+                        Error::new(format!("`{key}`: `{template}` is not a host and a port"))
+                            .with_help(r#"write one as "127.0.0.1:9464""#)
+                            .under(key)
+                    })?;
+                    if key == "listen" && !is_loopback && self.token.is_none() {
+                        return Err(Error::new(format!("listening on `{template}`, off loopback, needs a `token`"))
+                            .with_help(r#"set token = "${WEIR_TOKEN}", or listen on 127.0.0.1"#)
+                            .under(key));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The settings that may name environment variables, by key.
+    pub(crate) fn templates(&self) -> impl Iterator<Item = (&'static str, &Template)> {
+        let Self { data_dir, listen, metrics_listen, token, .. } = self;
+        [("data_dir", data_dir), ("listen", listen), ("metrics_listen", metrics_listen), ("token", token)]
+            .into_iter()
+            .filter_map(|(key, template)| Some((key, template.as_ref()?)))
+    }
+}
+
+fn check_token(token: &str) -> Result<(), Error> {
+    if token.trim() == token && token.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return Ok(());
+    }
+    Err(Error::new("`token` cannot be sent in an HTTP header")
+        .with_help("use printable ASCII, with no space at either end"))
+}
+
+/// Whether only this machine can reach `host:port`, or `None` if that is not its form. Names are not resolved.
+fn is_loopback(address: &str) -> Option<bool> {
+    if let Ok(address) = address.parse::<SocketAddr>() {
+        return Some(address.ip().to_canonical().is_loopback());
+    }
+    let (host, port) = address.rsplit_once(':')?;
+    port.parse::<u16>().ok()?;
+    let is_name = !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    is_name.then(|| host.eq_ignore_ascii_case("localhost"))
 }
 
 impl Default for Settings {

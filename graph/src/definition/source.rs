@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, OnError, Template, units};
-use crate::Column;
+use super::{Format, OnError, Template, columns, units};
+use crate::{Column, Error};
 
 /// A relation whose rows are read from outside.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +49,15 @@ impl Source {
     /// A source that reads a file, a folder or a glob.
     pub fn file(path: impl Into<Template>) -> Self {
         Self::new(FileSource::new(path))
+    }
+
+    /// Declares the columns, and any key among them, from a list such as `id bigint primary key, total decimal(12,2)`.
+    pub fn parse_columns(mut self, text: &str) -> Result<Self, Error> {
+        let list = columns::parse(text)?;
+        if !list.primary_key.is_empty() {
+            self.primary_key = list.primary_key;
+        }
+        Ok(self.columns(list.columns))
     }
 
     setters! {

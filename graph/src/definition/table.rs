@@ -1,11 +1,12 @@
 //! The `[tables.NAME]` section.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::units;
-use crate::Column;
+use super::{columns, units};
+use crate::{Column, Error};
 
 /// A relation that is written by the program, or over HTTP.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,5 +40,15 @@ impl Table {
         append_only: plain (bool);
         retain: some (Duration);
         log_retention: some (Duration);
+    }
+}
+
+/// Reads a list of columns, such as `id bigint primary key, customer text not null`.
+impl FromStr for Table {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let list = columns::parse(text)?;
+        Ok(Self::new(list.columns).primary_key(list.primary_key))
     }
 }

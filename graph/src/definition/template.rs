@@ -30,14 +30,13 @@ impl Template {
         })
     }
 
-    /// The string, if it names no variable. Fails if it is malformed.
-    pub(crate) fn literal(&self) -> Result<Option<String>, Error> {
-        let mut variables = 0;
-        let text = self.expand_with(|_| {
-            variables += 1;
-            Ok(String::new())
-        })?;
-        Ok((variables == 0).then_some(text))
+    /// Refuses a malformed or empty value of `key`. Gives the expansion, unless a variable is not set.
+    pub(crate) fn check(&self, key: &str) -> Result<Option<String>, Error> {
+        self.expand_with(|_| Ok(String::new())).map_err(|error| error.about(format_args!("`{key}`")).under(key))?;
+        match self.expand() {
+            Ok(value) if value.trim().is_empty() => Err(Error::new(format!("`{key}` is empty")).under(key)),
+            expanded => Ok(expanded.ok()),
+        }
     }
 
     fn expand_with(&self, mut lookup: impl FnMut(&str) -> Result<String, Error>) -> Result<String, Error> {

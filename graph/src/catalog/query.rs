@@ -1,0 +1,43 @@
+//! A view's query, as the catalog needs it.
+
+use super::Input;
+use crate::Error;
+use crate::error::Part;
+use crate::plan::Plan;
+use crate::sql::{self, SqlError};
+
+/// Plans a query on exactly these inputs.
+pub(super) fn plan(query: &str, inputs: &[Input]) -> Result<Plan, Error> {
+    let schemas = inputs.iter().map(|input| (input.name.clone(), input.schema.clone())).collect();
+    sql::plan_view(query, &schemas).map_err(in_sql)
+}
+
+/// The names that a query reads, as it spells them.
+pub(super) fn references(query: &str) -> Result<Vec<String>, Error> {
+    sql::references(query).map_err(in_sql)
+}
+
+/// Whether two queries differ only in layout and letter case.
+pub(super) fn same(a: &str, b: &str) -> bool {
+    a == b || matches!((sql::normalize(a), sql::normalize(b)), (Ok(a), Ok(b)) if a == b)
+}
+
+/// Where `name` first stands as a word of its own.
+pub(super) fn position(query: &str, name: &str) -> Part {
+    let in_word = |character: char| character.is_alphanumeric() || character == '_';
+    let (query, name) = (query.to_ascii_lowercase(), name.to_ascii_lowercase());
+    let mut splits = query.match_indices(&name).map(|(start, _)| (&query[..start], &query[start + name.len()..]));
+    splits.find(|(before, after)| !before.ends_with(in_word) && !after.starts_with(in_word)).map_or(
+        Part::Value,
+        |(before, _)| Part::Word {
+            line: before.split('\n').count(),
+            column: before.chars().rev().take_while(|&character| character != '\n').count() + 1,
+        },
+    )
+}
+
+fn in_sql(SqlError { message, help, position }: SqlError) -> Error {
+    let mut error = Error::new(message).under("sql");
+    error.help = help;
+    error.on(position.map_or(Part::Value, |(line, column)| Part::Word { line, column }))
+}

@@ -1,0 +1,126 @@
+//! Which job maintains each source, table and view.
+
+use std::sync::Arc;
+
+use super::{Request, Scope};
+use crate::catalog::{Input, Job, Role, query, shape};
+use crate::{Definition, Error, Kind, Schema, Source, Table, View};
+
+impl Request<'_> {
+    pub(super) fn table(&mut self, name: &str, table: &Table) -> Result<Job, Error> {
+        let schema = shape::schema(&table.columns, &table.primary_key, table.append_only)?;
+        Ok(self.stored(name, table.clone().into(), schema))
+    }
+
+    pub(super) fn source(&mut self, name: &str, source: &Source) -> Result<Job, Error> {
+        let stored = self.current.get(name).filter(|job| job.kind() == Kind::Source).map(|job| &job.schema.columns);
+        let inferred = self.facts.inferred.get(name);
+        let known = if self.scope.resets(name) { inferred.or(stored) } else { stored.or(inferred) };
+        let columns = source.columns.as_ref().or(known).ok_or_else(|| {
+            Error::new("its columns are not known").with_help(r#"declare them, as in columns = "id bigint, name text""#)
+        })?;
+        let schema = shape::schema(columns, &source.primary_key, source.primary_key.is_empty())?;
+        Ok(self.stored(name, source.clone().into(), schema))
+    }
+
+    /// The job of a table or a source: the one that exists, if its rows fit `schema`.
+    fn stored(&mut self, name: &str, definition: Definition, schema: Schema) -> Job {
+        if let Some(&old) = self.current.get(name) {
+            match shape::extended(&old.schema, &schema) {
+                Ok(schema) if old.kind() == definition.kind() && !self.scope.resets(name) => {
+                    return Job { schema, ..self.kept(old, definition) };
+                }
+                extended => self.explain(name, definition.kind(), extended.err()),
+            }
+        }
+        self.created(name, definition, schema)
+    }
+
+    pub(super) fn view(&mut self, name: &str, view: &View, inputs: Vec<Input>) -> Result<Job, Error> {
+        if let Some(&current) = self.current.get(name) {
+            let replacement = self.old.replacement(current.id);
+            // The replacement comes first, or applying the same file would cancel a reset.
+            let mut candidates = replacement.into_iter().chain([current]).filter(|_| !self.scope.resets(name));
+            if let Some(job) = candidates.find(|job| self.misfit(job, view, &inputs).is_none()) {
+                return Ok(self.kept(job, view.clone()));
+            }
+            let reason = self.misfit(replacement.unwrap_or(current), view, &inputs);
+            self.explain(name, Kind::View, reason);
+        }
+        let plan = query::plan(&view.sql, &inputs)?;
+        Ok(Job { inputs, fingerprint: plan.fingerprint(), ..self.created(name, view.clone(), plan.schema) })
+    }
+
+    /// Why `job` does not maintain this view of these inputs, if it does not.
+    fn misfit(&self, job: &Job, view: &View, inputs: &[Input]) -> Option<String> {
+        let Some(old) = job.view().filter(|old| query::same(&old.sql, &view.sql)) else {
+            return Some("its query changed".into());
+        };
+        if let Some(input) = inputs.iter().find(|input| !job.reads(input.id)) {
+            return Some(format!("it reads `{}`", input.name));
+        }
+        // A graph is applied at every start, and so meets any new planner first: other changes need not plan again.
+        let is_known = old.sql == view.sql && !matches!(self.scope, Scope::Graph(_));
+        let fits = is_known || query::plan(&view.sql, &job.inputs).is_ok_and(|plan| job.has_layout_of(&plan));
+        (!fits).then(|| "its plan changed".into())
+    }
+
+    /// Lets each view that has a successor answer until the swap, if all of its inputs remain.
+    pub(super) fn keep_old_views(&mut self) {
+        // In order of id, so inputs are decided before their readers.
+        for old in self.old.current() {
+            let Some(latest) = self.latest.get(&old.name).map(|id| &self.new.jobs[id]) else { continue };
+            let (Some(old_view), Some(view)) = (old.view(), latest.view()) else { continue };
+            if latest.id == old.id {
+                continue;
+            }
+            if let Some(lost) = old.inputs.iter().find(|input| !self.new.jobs.contains_key(&input.id)) {
+                self.reasons.insert(old.name.clone(), format!("the `{}` that it read is gone", lost.name));
+                continue;
+            }
+            let kept = self.kept(old, settings_for(old, View { sql: old_view.sql.clone(), ..view.clone() }));
+            self.put_before_latest(kept);
+        }
+    }
+
+    /// Gives a new view over views that are being rebuilt a version that reads those that answer now.
+    /// If it needs their new columns it cannot have one, and reads the replacements under its own name.
+    pub(super) fn add_interim_view(&mut self, name: &str) {
+        let Some(latest) = self.latest.get(name).map(|id| Arc::clone(&self.new.jobs[id])) else { return };
+        let Some(view) = latest.view() else { return };
+        let inputs: Vec<Input> = latest.inputs.iter().map(|input| self.answering(input).as_input()).collect();
+        if latest.role != Role::Current || self.old.jobs.contains_key(&latest.id) || inputs == latest.inputs {
+            return;
+        }
+        let Ok(plan) = query::plan(&view.sql, &inputs) else { return };
+        if shape::same_columns(&plan.schema, &latest.schema) {
+            let mut job =
+                Job { inputs, fingerprint: plan.fingerprint(), ..self.created(name, view.clone(), plan.schema) };
+            job.definition = settings_for(&job, view.clone()).into();
+            self.put_before_latest(job);
+        }
+    }
+
+    /// The job that has this input's name now: itself, or the view that it is to replace.
+    pub(super) fn answering(&self, input: &Input) -> &Arc<Job> {
+        let job = &self.new.jobs[&input.id];
+        match job.role {
+            Role::Replacement { of } => &self.new.jobs[&of],
+            Role::Current | Role::Retired => job,
+        }
+    }
+
+    /// Gives `job` its name, and makes the latest job of that name its replacement.
+    fn put_before_latest(&mut self, job: Job) {
+        let latest = self.new.jobs.entry(self.latest[&job.name]);
+        latest.and_modify(|latest| Arc::make_mut(latest).role = Role::Replacement { of: job.id });
+        self.new.insert(job);
+    }
+}
+
+/// `view` without the settings that only its other version can take.
+fn settings_for(job: &Job, mut view: View) -> View {
+    view.backfill.order.retain(|name| job.inputs.iter().any(|input| input.name == *name));
+    view.retain = view.retain.filter(|_| job.schema.append_only);
+    view
+}

@@ -1,0 +1,208 @@
+//! The keys of each kind of section.
+
+use std::collections::BTreeMap;
+
+use toml::Value;
+
+use super::values::{
+    Section, boolean, choice, count, duration, has_variable, parsed, section, size, string, strings, template, verbatim,
+};
+use crate::builder::add_job;
+use crate::definition::columns::{self, ColumnList};
+use crate::{
+    Backfill, Column, Definition, Error, FileSink, FileSource, Format, Kind, OnError, Settings, Since, Sink,
+    SinkConnector, SinkMode, Source, Table, View,
+};
+
+pub(super) fn root(root: &toml::Table) -> Result<(Settings, BTreeMap<String, Definition>), Error> {
+    Section(root).allow(&["runtime", "sources", "tables", "views", "sinks"], &[])?;
+    let runtime = root.get("runtime").map(|value| settings(section(value)?)).transpose().map_err(Error::in_settings)?;
+    let mut jobs = BTreeMap::new();
+    for kind in [Kind::Source, Kind::Table, Kind::View, Kind::Sink] {
+        let Some(Section(sections)) = Section(root).optional(&format!("{kind}s"), section)? else { continue };
+        for (name, value) in sections {
+            add_job(&mut jobs, name.clone(), job(kind, value).map_err(|error| error.in_job(kind, name))?)?;
+        }
+    }
+    Ok((runtime.unwrap_or_default(), jobs))
+}
+
+fn job(kind: Kind, value: &Value) -> Result<Definition, Error> {
+    let keys = section(value).map_err(|error| error.with_help(format!("each {kind} has a heading, [{kind}s.NAME]")))?;
+    Ok(match kind {
+        Kind::Source => source(keys)?.into(),
+        Kind::Table => table(keys)?.into(),
+        Kind::View => view(keys)?.into(),
+        Kind::Sink => sink(keys)?.into(),
+    })
+}
+
+fn settings(keys: Section) -> Result<Settings, Error> {
+    #[rustfmt::skip]
+    const KEYS: &[&str] = &[
+        "data_dir", "listen", "metrics_listen", "token", "barrier_interval", "log_retention", "max_log_bytes",
+        "parallelism", "memory_limit",
+    ];
+    keys.allow(KEYS, &["postgres_listen"])?;
+    let default = Settings::default();
+    Ok(Settings {
+        data_dir: keys.optional("data_dir", template)?,
+        listen: keys.optional("listen", template)?,
+        metrics_listen: keys.optional("metrics_listen", template)?,
+        token: keys.optional("token", template)?,
+        barrier_interval: keys.optional("barrier_interval", duration)?.unwrap_or(default.barrier_interval),
+        log_retention: keys.optional("log_retention", duration)?.unwrap_or(default.log_retention),
+        max_log_bytes: keys.optional("max_log_bytes", size)?.unwrap_or(default.max_log_bytes),
+        parallelism: keys.optional("parallelism", count)?,
+        memory_limit: keys.optional("memory_limit", size)?,
+    })
+}
+
+fn source(keys: Section) -> Result<Source, Error> {
+    #[rustfmt::skip]
+    const KEYS: &[&str] = &[
+        "type", "path", "format", "columns", "primary_key", "null", "mode", "rate_limit", "on_error", "retain",
+        "log_retention", "delimiter", "header", "skip_rows", "date_format",
+    ];
+    // The type decides which keys are known, so a wrong one is reported first; a missing one may be a misspelt key.
+    let connector = |value| choice(value, &[("file", ())], &["kafka", "postgres", "nexmark"]);
+    keys.optional("type", connector)?;
+    keys.allow(KEYS, &["watermark", "encoding", "decimal"])?;
+    keys.required("type", connector)?;
+    keys.optional("mode", |value| choice(value, &[("append", ())], &["replace"]))?;
+    let file = FileSource {
+        path: keys.required("path", template)?,
+        format: keys.optional("format", format)?,
+        null: keys.optional("null", strings)?.unwrap_or_default(),
+        delimiter: keys.optional("delimiter", delimiter)?,
+        header: keys.optional("header", boolean)?,
+        skip_rows: keys.optional("skip_rows", count)?,
+        date_format: keys.optional("date_format", string)?,
+    };
+    let (columns, primary_key) = columns_and_key(keys)?;
+    Ok(Source {
+        connector: file.into(),
+        columns,
+        primary_key,
+        rate_limit: keys.optional("rate_limit", count)?,
+        on_error: keys.optional("on_error", on_error)?.unwrap_or_default(),
+        retain: keys.optional("retain", duration)?,
+        log_retention: keys.optional("log_retention", duration)?,
+    })
+}
+
+fn table(keys: Section) -> Result<Table, Error> {
+    keys.allow(&["columns", "primary_key", "append_only", "retain", "log_retention"], &["watermark"])?;
+    let (columns, primary_key) = columns_and_key(keys)?;
+    Ok(Table {
+        columns: columns.ok_or_else(|| Error::new("`columns` is missing"))?,
+        primary_key,
+        append_only: keys.optional("append_only", boolean)?.unwrap_or_default(),
+        retain: keys.optional("retain", duration)?,
+        log_retention: keys.optional("log_retention", duration)?,
+    })
+}
+
+pub(super) fn view(keys: Section) -> Result<View, Error> {
+    keys.allow(
+        &["sql", "backfill", "parallelism", "refresh", "on_error", "retain", "log_retention"],
+        &["emit", "operator", "from", "key"],
+    )?;
+    Ok(View {
+        sql: keys.required("sql", verbatim)?.to_owned(),
+        backfill: keys.optional("backfill", backfill)?.unwrap_or_default(),
+        parallelism: keys.optional("parallelism", count)?,
+        refresh: keys.optional("refresh", duration)?,
+        on_error: keys.optional("on_error", on_error)?.unwrap_or_default(),
+        retain: keys.optional("retain", duration)?,
+        log_retention: keys.optional("log_retention", duration)?,
+    })
+}
+
+fn sink(keys: Section) -> Result<Sink, Error> {
+    #[derive(Clone, Copy)]
+    enum Connector {
+        File,
+        Stdout,
+    }
+    let connector =
+        |value| choice(value, &[("file", Connector::File), ("stdout", Connector::Stdout)], &["kafka", "postgres"]);
+    let mut known = vec!["from", "type", "format", "roll", "since", "backfill"];
+    if !matches!(keys.optional("type", connector)?, Some(Connector::Stdout)) {
+        known.extend(["path", "mode"]);
+    }
+    keys.allow(&known, &[])?;
+    let format = keys.optional("format", format)?;
+    let connector = match keys.required("type", connector)? {
+        Connector::Stdout => SinkConnector::Stdout { format: format.unwrap_or(Format::Json) },
+        Connector::File => {
+            let file = FileSink::new(keys.required("path", template)?);
+            let modes = [("changes", SinkMode::Changes), ("snapshot", SinkMode::Snapshot)];
+            let mode = keys.optional("mode", |value| choice(value, &modes, &[]))?.unwrap_or_default();
+            FileSink { format: format.unwrap_or(file.format), mode, ..file }.into()
+        }
+    };
+    let sink = Sink::new(keys.required("from", string)?, connector);
+    Ok(Sink {
+        since: keys.optional("since", since)?,
+        roll: keys.optional("roll", duration)?.unwrap_or(sink.roll),
+        backfill: keys.optional("backfill", backfill)?.unwrap_or_default(),
+        ..sink
+    })
+}
+
+/// `columns`, and the primary key from there or from `primary_key`.
+fn columns_and_key(keys: Section) -> Result<(Option<Vec<Column>>, Vec<String>), Error> {
+    let key = keys.optional("primary_key", strings)?.unwrap_or_default();
+    let Some(list) = keys.optional("columns", column_list)? else { return Ok((None, key)) };
+    let folded = |names: &[String]| names.iter().map(|name| name.to_ascii_lowercase()).collect::<Vec<_>>();
+    if list.primary_key.is_empty() {
+        Ok((Some(list.columns), key))
+    } else if key.is_empty() || folded(&key) == folded(&list.primary_key) {
+        Ok((Some(list.columns), list.primary_key))
+    } else {
+        Err(Error::new("`primary_key` differs from the primary key in `columns`").under("primary_key"))
+    }
+}
+
+fn column_list(value: &Value) -> Result<ColumnList, Error> {
+    if has_variable(value) {
+        return parsed(value, |text| columns::parse(text).map_err(|_| Error::new("is not a list of columns")));
+    }
+    let text = verbatim(value).map_err(|error| error.with_help(r#"write them as "id bigint, name text""#))?;
+    columns::parse(text)
+}
+
+fn backfill(value: &Value) -> Result<Backfill, Error> {
+    let keys = section(value)?;
+    keys.allow(&["rate_limit", "order"], &[])?;
+    Ok(Backfill {
+        rate_limit: keys.optional("rate_limit", count)?,
+        order: keys.optional("order", strings)?.unwrap_or_default(),
+    })
+}
+
+fn on_error(value: &Value) -> Result<OnError, Error> {
+    choice(value, &[("fail", OnError::Fail), ("skip", OnError::Skip)], &[])
+}
+
+fn format(value: &Value) -> Result<Format, Error> {
+    use Format::{Csv, DebeziumJson, Json, Parquet};
+    choice(value, &[("csv", Csv), ("json", Json), ("parquet", Parquet), ("debezium-json", DebeziumJson)], &[])
+}
+
+fn delimiter(value: &Value) -> Result<char, Error> {
+    parsed(value, |text| match text {
+        // What '\t' is in single quotes.
+        "\\t" => Ok('\t'),
+        _ => text.parse().map_err(|_| Error::new("is not one character")),
+    })
+}
+
+fn since(value: &Value) -> Result<Since, Error> {
+    match value {
+        Value::String(_) => parsed(value, str::parse),
+        Value::Datetime(time) => parsed(&Value::String(time.to_string()), str::parse),
+        _ => count(value).map(Since::Epoch),
+    }
+}
