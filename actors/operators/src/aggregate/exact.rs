@@ -33,8 +33,10 @@ impl Exact {
         let bits = value.to_bits();
         let (exponent, fraction) = ((bits >> 52) as u32 & 0x7FF, (bits & ((1 << 52) - 1)) as i64);
         let (magnitude, shift) = if exponent == 0 { (fraction, 0) } else { (fraction | 1 << 52, exponent - 1) };
-        let mantissa = if value.is_sign_negative() { -magnitude } else { magnitude };
-        self.add_term(i128::from(mantissa) * i128::from(weight), shift);
+        // Left in, trailing zeros would put most round numbers below the sum's shift, and so off the fast path.
+        let zeros = magnitude.trailing_zeros().min(52);
+        let mantissa = if value.is_sign_negative() { -magnitude } else { magnitude } >> zeros;
+        self.add_term(i128::from(mantissa) * i128::from(weight), shift + zeros);
     }
 
     #[inline]

@@ -109,6 +109,9 @@ impl Join {
                 *self = Self::new(&self.plan);
             } else if self.sides[port].is_deserted() {
                 self.sides[port] = empty_side(&self.plan, port);
+                if port == LEFT && counted(&self.plan) == Some(Counted::Rows) {
+                    self.unmatched = Some(Unmatched::new(Counted::Rows, self.plan.right.input.clone()));
+                }
             }
         }
     }
