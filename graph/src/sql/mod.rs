@@ -2,6 +2,9 @@
 //!
 //! DataFusion's parser reads the text. `bind` resolves its names into a tree of relations, with `typing` choosing
 //! PostgreSQL's types and casts; `optimize` places conditions and orders joins; `lower` cuts the tree into fragments.
+//!
+//! DataFusion's own binder is not used, as it changes answers: after `z left join a using (k)` its `*` gives `a.k`,
+//! which is NULL for a row with no match. It also refuses `select k, k`, and its types are not PostgreSQL's.
 
 mod bind;
 mod error;
@@ -10,6 +13,8 @@ mod optimize;
 mod parse;
 mod references;
 mod relation;
+#[cfg(test)]
+mod tests;
 mod typing;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -11,6 +11,9 @@ use super::{Result, SqlError};
 const MAX_BYTES: usize = 256 << 10;
 pub(super) const MAX_DEPTH: usize = 128;
 
+/// Unoptimized, one level of the parser can jump the margin at which it would grow the stack by itself.
+const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 256 << 10 } else { 32 << 10 };
+
 pub(super) fn too_deep() -> SqlError {
     SqlError::new(format!("the SQL is nested deeper than the limit of {MAX_DEPTH}"))
         .help("each operator in a chain such as a + b + c counts as a level; group it with parentheses")
@@ -20,8 +23,8 @@ pub(super) fn too_deep() -> SqlError {
 pub(super) fn with_query<T>(sql: &str, work: impl FnOnce(&Query) -> Result<T>) -> Result<T> {
     let tokens = tokenize(sql)?;
     // The parser builds `1 + 1 + …` in a loop, to any depth, and even dropping that tree recurses. So the tree lives
-    // and dies on a stack sized for the text. That is the caller's own, unless the text is long.
-    let stack = (512 << 10) + tokens.len().min(1_024) * (8 << 10) + tokens.len() * 256;
+    // and dies on a stack sized for the text. Only the pages that it touches cost anything.
+    let stack = (512 << 10) + tokens.len().min(4 * MAX_DEPTH) * STACK_PER_LEVEL + tokens.len() * 256;
     stacker::maybe_grow(stack, stack, || work(&*parse(tokens)?))
 }
 
@@ -48,16 +51,26 @@ fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         .map_err(|error| syntax_error(&error.message).at(error.location))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     while tokens.pop_if(|token| token.token == Token::SemiColon).is_some() {}
-    let mut depth = 0_usize;
-    for token in &tokens {
-        match token.token {
-            Token::LParen | Token::LBracket if depth == MAX_DEPTH => return Err(too_deep().at(token.span.start)),
-            Token::LParen | Token::LBracket => depth += 1,
-            Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
+    check_nesting(&tokens)?;
+    Ok(tokens)
+}
+
+/// At its own limit the parser tries `case` or `not` again as a name, and then reports something else.
+fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
+    let (mut open, mut negations) = (0_usize, 0);
+    for token in tokens {
+        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
+        match (&token.token, keyword) {
+            (Token::LParen | Token::LBracket, _) | (_, Keyword::CASE) => open += 1,
+            (Token::RParen | Token::RBracket, _) | (_, Keyword::END) => open = open.saturating_sub(1),
             _ => {}
         }
+        negations = if keyword == Keyword::NOT { negations + 1 } else { 0 };
+        if open + negations > MAX_DEPTH {
+            return Err(too_deep().at(token.span.start));
+        }
     }
-    Ok(tokens)
+    Ok(())
 }
 
 fn parse(tokens: Vec<TokenWithSpan>) -> Result<Box<Query>> {

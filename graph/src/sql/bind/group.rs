@@ -31,7 +31,10 @@ impl Binder<'_> {
             None => binder.columns.holding(value, None, &mut computed),
         };
         let mut key: Vec<_> = key_values.iter().map(|value| column_of(self, value.clone())).collect();
-        let mut by_key = |part: &Expr| Some(self.columns.read(key[key_values.iter().position(|value| value == part)?]));
+        let mut by_key = |part: &Expr| {
+            let place = key_values.iter().position(|value| value == part && value.as_constant().is_none())?;
+            Some(self.columns.read(key[place]))
+        };
         let mut read = Vec::new();
         let items = bound.items.iter_mut().map(|item| &mut item.value);
         for value in items.chain(bound.order.iter_mut().map(|term| &mut term.value)).chain(&mut having) {

@@ -47,6 +47,7 @@ pub(in crate::sql) fn call(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         ("greatest" | "least", _) => library::call(name, unify(arguments, name)?),
         ("concat" | "concat_ws", _) => library::call(name, all(Type::Text)?),
         ("round", [value, places @ ..]) if places.len() < 2 => round(numeric(value.clone(), name)?, places.first()),
+        ("trunc", [value, places @ ..]) if places.len() < 2 => trunc(numeric(value.clone(), name)?, places.first()),
         ("ceiling", _) => call("ceil", arguments),
         ("sign", _) => call("signum", arguments),
         ("octet_length" | "character_length", [value]) if *value.ty() == Type::Bytea => {
@@ -76,7 +77,8 @@ pub(in crate::sql) fn call(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
                 return Err(wrong_arguments(name, &arguments));
             }
             let format = constant_text(format).map_or_else(|| format.clone(), |format| text(&strftime(format)));
-            library::call(name, vec![value.clone(), format])
+            let result = library::call(name, vec![value.clone(), format])?;
+            if name == "to_timestamp" { cast(result, &Type::Timestamptz) } else { Ok(result) }
         }
         _ => library::call(name, arguments),
     }
@@ -96,13 +98,26 @@ fn round(value: Expr, places: Option<&Expr>) -> Result<Expr> {
     if is_float(value.ty()) && places.is_none() {
         return Ok(typed_as_last(Operation::RoundEven, vec![cast(value, &Type::Double)?]));
     }
-    let places = cast(places.cloned().unwrap_or_else(|| integer(0)), &Type::Int)?;
-    let constant = places.as_constant().and_then(|places| places.as_primitive::<Int32Type>().iter().next()?);
+    let (places, constant) = decimal_places(places)?;
     match (digits(value.ty()), constant) {
         (Some(_), Some(0)) if is_integer(value.ty()) => Ok(value),
-        (Some((whole, _)), Some(places @ 0..)) => cast(value, &decimal(whole + 1, places)),
+        (Some((whole, _)), Some(scale @ 0..)) => cast(value, &decimal(whole + 1, scale)),
         _ => library::call("round", vec![value, places]),
     }
+}
+
+fn trunc(value: Expr, places: Option<&Expr>) -> Result<Expr> {
+    let (places, constant) = decimal_places(places)?;
+    let Some((whole, scale)) = digits(value.ty()) else { return library::call("trunc", vec![value, places]) };
+    let cut = library::call("trunc", vec![cast(value, &decimal(whole, scale))?, places])?;
+    cast(cut, &decimal(whole, constant.unwrap_or(scale)))
+}
+
+/// The second argument of `round` or `trunc`, and its value if that is constant.
+fn decimal_places(places: Option<&Expr>) -> Result<(Expr, Option<i32>)> {
+    let places = cast(places.cloned().unwrap_or_else(|| integer(0)), &Type::Int)?;
+    let constant = places.as_constant().and_then(|places| places.as_primitive::<Int32Type>().iter().next()?);
+    Ok((places, constant))
 }
 
 /// Always a `double precision`, so that dividing it keeps the fraction, as do seconds.

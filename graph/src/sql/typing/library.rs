@@ -43,6 +43,9 @@ pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         let names = LIBRARY.keys().map(String::as_str).chain(FUNCTIONS.map(|function| function.name()));
         return Err(SqlError::unknown("function", name, names));
     };
+    let widen =
+        |argument: Expr| if *argument.ty() == Type::Smallint { cast(argument, &Type::Int) } else { Ok(argument) };
+    let arguments = arguments.into_iter().map(widen).collect::<Result<Vec<_>>>()?;
     // Some functions index their arguments before they count them.
     let resolved = catch_unwind(AssertUnwindSafe(|| resolve(function, &arguments))).ok().flatten();
     let typed = resolved.and_then(|call| Some((Type::from_arrow(call.result.data_type())?, call)));
