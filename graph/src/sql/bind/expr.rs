@@ -11,6 +11,9 @@ use crate::plan::Expr;
 use crate::plan::expr::{Arithmetic, Comparison, Operation};
 use crate::sql::{Result, SqlError, fold, typing};
 
+/// What each 4 KiB of a constant costs, as a short call of `repeat` can make a long one.
+const TERMS_PER_PAGE: usize = 8;
+
 /// Where an expression stands.
 pub(super) struct Context<'a> {
     pub scope: &'a Scope,
@@ -43,13 +46,14 @@ impl<'a> Context<'a> {
 impl Binder<'_> {
     pub(super) fn expr(&mut self, syntax: &Syntax, context: &mut Context) -> Result<Expr> {
         let before = self.spent.terms;
-        let expr = self.nested(|binder| &mut binder.expr_depth, |binder| binder.node(syntax, context));
-        // Its parts are paid for, but `between` and the like evaluate a part more than once.
-        let paid = self.spent.terms - before;
-        expr.and_then(|expr| {
-            self.spend(Cost { inputs: 0, terms: expr.size().saturating_sub(paid).max(1) }).map(|()| expr)
-        })
-        .map_err(|error| if error.position.is_some() { error } else { error.at(locate(syntax)) })
+        let bound = self.nested(|binder| &mut binder.expr_depth, |binder| binder.node(syntax, context));
+        let paid_for = bound.and_then(|expr| {
+            // Its parts are paid for, but `between` and the like evaluate a part more than once.
+            let repeated = expr.size().saturating_sub(self.spent.terms - before);
+            let pages = expr.as_constant().map_or(0, |value| value.get_buffer_memory_size() >> 12);
+            self.spend(Cost { inputs: 0, terms: repeated.max(1) + pages * TERMS_PER_PAGE }).map(|()| expr)
+        });
+        paid_for.map_err(|error| if error.position.is_some() { error } else { error.at(locate(syntax)) })
     }
 
     pub(super) fn exprs<'s>(
@@ -147,7 +151,6 @@ impl Binder<'_> {
                 .help(format!("parameters are written $1, $2 and so on, and the query was given {}", params.len())));
         };
         self.highest_parameter = self.highest_parameter.max(number);
-        self.spend(Cost { inputs: 0, terms: value.as_str().map_or(0, |text| text.len() >> 10) })?;
         typing::parameter(value)
     }
 

@@ -16,6 +16,7 @@ fn nest(open: &str, core: &str, close: &str, depth: usize) -> String {
 #[test]
 fn long_text() {
     refused(&format!("select {}1", "v + ".repeat(70_000)), "256 KiB");
+    refused(&format!("select concat({}1)", "repeat('abcdefgh', 2000000), ".repeat(5_000)), "500000");
 }
 
 #[test]
