@@ -1,9 +1,8 @@
 //! Reads booleans, numbers and bytes.
 
-use std::str::FromStr;
-
 use arrow::compute::kernels::cast_utils::parse_decimal;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, Decimal128Type};
+use lexical_core::FromLexical;
 
 use super::Fault;
 
@@ -61,10 +60,10 @@ fn whole_number(text: &str) -> Result<i64, Fault> {
 }
 
 #[inline]
-pub(crate) fn float<T: FromStr + Into<f64> + Copy>(text: &str) -> Result<T, Fault> {
-    let value: T = text.trim_ascii().parse().map_err(|_| Fault::Invalid)?;
+pub(crate) fn float<T: FromLexical + Into<f64> + Copy>(text: &str) -> Result<T, Fault> {
+    let value: T = lexical_core::parse(text.trim_ascii().as_bytes()).map_err(|_| Fault::Invalid)?;
     let wide: f64 = value.into();
-    // Rust rounds what is too large to infinity and what is too small to zero.
+    // The parser rounds what is too large to infinity and what is too small to zero.
     if (wide.is_infinite() || wide == 0.0) && Numeral::split(text).is_some_and(|numeral| !numeral.is_zero()) {
         return Err(Fault::OutOfRange);
     }

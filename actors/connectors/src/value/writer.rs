@@ -15,12 +15,8 @@ use super::interval;
 
 /// One value as a person would read it, or `None` for NULL.
 pub fn text(column: &ArrayRef, row: usize) -> Option<String> {
-    let writer = ValueWriter::new(column);
     let mut out = Vec::new();
-    (!writer.is_null(row)).then(|| {
-        (writer.write)(row, &mut out);
-        String::from_utf8_lossy(&out).into_owned()
-    })
+    ValueWriter::new(column).plain(row, &mut out).then(|| String::from_utf8_lossy(&out).into_owned())
 }
 
 type WriteValue = Box<dyn Fn(usize, &mut Vec<u8>) + Send + Sync>;
@@ -118,13 +114,15 @@ impl ValueWriter {
     }
 
     pub(crate) fn csv(&self, row: usize, out: &mut Vec<u8>) {
-        if !self.is_null(row) {
-            let start = out.len();
-            (self.write)(row, out);
-            if let Quoting::Escaped = self.quoting {
-                crate::csv::quote_from(start, out);
-            }
+        let start = out.len();
+        if self.plain(row, out) && matches!(self.quoting, Quoting::Escaped) {
+            crate::csv::quote_from(start, out);
         }
+    }
+
+    /// Appends the bare text of a value, and says whether there was one.
+    pub(crate) fn plain(&self, row: usize, out: &mut Vec<u8>) -> bool {
+        (!self.is_null(row)).then(|| (self.write)(row, out)).is_some()
     }
 }
 

@@ -1,0 +1,80 @@
+//! Casts a Parquet file's columns to the declared types, by the same rules as text.
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use weir_graph::{Column, Type};
+
+use super::options::Options;
+use super::table::BadRows;
+use crate::value::{ColumnBuilder, Fault, ValueWriter, text};
+
+/// The type that a file's column has of itself, if it has one.
+pub(super) fn natural_type(data_type: &DataType) -> Option<Type> {
+    match data_type {
+        DataType::Decimal256(..) => Some(Type::Text),
+        _ => Type::from_arrow(data_type),
+    }
+}
+
+/// `array` as values of `column`. Rows that do not fit are noted in `bad`.
+pub(super) fn to_column(
+    array: &ArrayRef,
+    column: &Column,
+    options: &Options,
+    bad: &mut BadRows,
+) -> anyhow::Result<ArrayRef> {
+    let natural = natural_type(array.data_type()).unwrap_or(Type::Text);
+    let is_direct = natural == column.ty || casts_directly(&natural, &column.ty);
+    let target = match array.data_type() {
+        _ if is_direct => column.ty.arrow(),
+        DataType::UInt64 => DataType::Utf8,
+        _ => natural.arrow(),
+    };
+    // Arrow's casts give NULL for what does not fit.
+    let mut values = cast(array, &target)?;
+    if values.logical_null_count() > array.logical_null_count() {
+        let fault = if column.ty == Type::Text { Fault::Invalid } else { Fault::OutOfRange };
+        for row in (0..values.len()).filter(|row| values.is_null(*row)) {
+            text(array, row).inspect(|value| bad.note_fault(row, fault, column, value));
+        }
+    }
+    if !is_direct {
+        values = through_text(&values, column, options, bad);
+    }
+    if !column.nullable && values.null_count() > 0 {
+        (0..values.len())
+            .filter(|row| values.is_null(*row))
+            .for_each(|row| bad.note_fault(row, Fault::Null, column, ""));
+    }
+    Ok(values)
+}
+
+/// Whether Arrow's own cast neither rounds nor reinterprets.
+fn casts_directly(from: &Type, to: &Type) -> bool {
+    use Type::{Bigint, Bytea, Double, Int, Real, Smallint, Text, Timestamp, Timestamptz};
+    matches!(
+        (from, to),
+        (Smallint | Int | Bigint, Smallint | Int | Bigint)
+            | (Smallint | Int | Real, Double)
+            | (Timestamp, Timestamptz)
+            | (Timestamptz, Timestamp)
+            | (Bytea, Text)
+    )
+}
+
+fn through_text(array: &ArrayRef, column: &Column, options: &Options, bad: &mut BadRows) -> ArrayRef {
+    let (writer, mut bytes) = (ValueWriter::new(array), Vec::new());
+    let mut write = |row| {
+        let start = bytes.len();
+        writer.plain(row, &mut bytes).then_some(start..bytes.len())
+    };
+    let spans: Vec<_> = (0..array.len()).map(&mut write).collect();
+    let written = String::from_utf8_lossy(&bytes);
+    let cell = |row: usize| spans[row].clone().map(|span| &written[span]).filter(|text| !options.nulls.lists(text));
+    let mut builder = ColumnBuilder::new(&column.ty, false, options.date_format.clone());
+    for (row, fault) in builder.extend((0..array.len()).map(cell)) {
+        bad.note_fault(row, fault, column, cell(row).unwrap_or_default());
+    }
+    builder.finish()
+}

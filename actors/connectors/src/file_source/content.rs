@@ -1,0 +1,173 @@
+//! A file's bytes, decompressed, and fingerprinted as they are taken.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+
+use super::mark::{Fingerprint, Hasher, Mark, Stamp};
+
+/// How much is read at a time.
+pub(super) const BLOCK_BYTES: usize = 1 << 20;
+
+/// A file that has only grown is checked in full up to this size, and by its tail alone beyond it.
+const FULL_CHECK_BYTES: u64 = 256 << 10;
+
+/// How much of what was last read is read again, to see that the file has not been rewritten meanwhile.
+const GUARD_BYTES: usize = 256;
+
+/// What a file's first bytes say that it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Packing {
+    Plain,
+    Compressed,
+    /// Its content is only its last block, which has the footer and so tells it from any other file.
+    Parquet,
+}
+
+/// How the bytes ran out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum End {
+    Whole,
+    /// Too early: the file was truncated, or its compressed stream is still being written.
+    Cut,
+}
+
+pub(super) struct Content {
+    pub(super) file: Arc<File>,
+    pub(super) stamp: Stamp,
+    pub(super) packing: Packing,
+    /// Read, but not yet taken.
+    pub(super) pending: Bytes,
+    /// Set once nothing follows `pending`.
+    pub(super) end: Option<End>,
+    pub(super) taken: Hasher,
+    reader: Box<dyn Read + Send>,
+    position: Arc<AtomicU64>,
+}
+
+impl Content {
+    /// What the file held at `stamp`, or `None` if that file is no longer at `path`.
+    pub(super) fn open(path: &Path, stamp: Stamp) -> io::Result<Option<Self>> {
+        let file = match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => Arc::new(opened?),
+        };
+        let now = Stamp::of(&file.metadata()?);
+        if now != stamp && !now.grew_from(stamp) {
+            return Ok(None);
+        }
+        let mut magic = [0; 5];
+        let length = file.read_at(&mut magic, 0)?;
+        let position = Arc::new(AtomicU64::new(0));
+        let raw = Raw { file: file.clone(), position: position.clone(), len: stamp.len, last: Vec::new() };
+        let (packing, reader): (_, Box<dyn Read + Send>) = match magic[..length] {
+            [0x1f, 0x8b, ..] => (Packing::Compressed, Box::new(flate2::read::MultiGzDecoder::new(raw))),
+            [0x28, 0xb5, 0x2f, 0xfd, _] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, _] => {
+                (Packing::Compressed, Box::new(zstd::Decoder::new(raw)?))
+            }
+            // A header line may start with these letters too, but no control character follows them there.
+            [b'P', b'A', b'R', b'1', 0x15..0x20] => {
+                position.store(stamp.len.saturating_sub(BLOCK_BYTES as u64), Relaxed);
+                (Packing::Parquet, Box::new(raw))
+            }
+            _ => (Packing::Plain, Box::new(raw)),
+        };
+        let (pending, taken) = (Bytes::new(), Hasher::default());
+        Ok(Some(Self { file, stamp, packing, pending, end: None, taken, reader, position }))
+    }
+
+    /// Reads until `wanted` bytes are pending, or there are no more.
+    pub(super) fn fill(&mut self, wanted: usize) -> io::Result<()> {
+        if self.end.is_some() || self.pending.len() >= wanted {
+            return Ok(());
+        }
+        let at_most = if self.packing == Packing::Compressed { u64::MAX } else { self.bytes_left() };
+        let mut buffer = Vec::with_capacity(at_most.min(wanted as u64) as usize);
+        buffer.extend_from_slice(&self.pending);
+        match self.reader.by_ref().take((wanted - buffer.len()) as u64).read_to_end(&mut buffer) {
+            Ok(_) => self.end = (buffer.len() < wanted).then_some(End::Whole),
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => self.end = Some(End::Cut),
+            Err(error) => return Err(error),
+        }
+        self.pending = buffer.into();
+        Ok(())
+    }
+
+    /// Takes the first `length` pending bytes.
+    pub(super) fn take(&mut self, length: usize) -> Bytes {
+        let bytes = self.pending.split_to(length);
+        self.taken.update(&bytes);
+        bytes
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.pending.is_empty() && self.end == Some(End::Whole)
+    }
+
+    /// How much of the file, as it lies on disk, is still to be taken.
+    pub(super) fn bytes_left(&self) -> u64 {
+        let pending = if self.packing == Packing::Compressed { 0 } else { self.pending.len() as u64 };
+        self.stamp.len.saturating_sub(self.position.load(Relaxed)) + pending
+    }
+
+    /// Takes what `mark` covers, and says whether it is what was read then.
+    pub(super) fn resume(&mut self, mark: &Mark) -> io::Result<bool> {
+        let only_grew = self.stamp == mark.stamp || self.stamp.grew_from(mark.stamp);
+        if only_grew && self.packing == Packing::Plain && mark.read.bytes > FULL_CHECK_BYTES {
+            self.taken = Hasher::at_tail_of(&mark.read);
+            self.jump(mark.read.tail_start());
+        }
+        self.starts_with(&mark.read)
+    }
+
+    /// Takes bytes up to the end of `prefix`, which must not be behind, and says whether they are that prefix.
+    pub(super) fn starts_with(&mut self, prefix: &Fingerprint) -> io::Result<bool> {
+        while let left @ 1.. = prefix.bytes.saturating_sub(self.taken.bytes()).min(BLOCK_BYTES as u64) as usize {
+            self.fill(left)?;
+            if self.take(left.min(self.pending.len())).is_empty() {
+                break;
+            }
+        }
+        Ok(self.taken.fingerprint() == *prefix)
+    }
+
+    /// Goes on from `position` of a plain file.
+    pub(super) fn jump(&mut self, position: u64) {
+        self.position.store(position, Relaxed);
+        let (file, position) = (self.file.clone(), self.position.clone());
+        self.reader = Box::new(Raw { file, position, len: self.stamp.len, last: Vec::new() });
+        (self.pending, self.end) = (Bytes::new(), None);
+    }
+}
+
+/// A file's first `len` bytes. If it is rewritten between two reads, it ends early and never gives a mixture.
+struct Raw {
+    file: Arc<File>,
+    position: Arc<AtomicU64>,
+    len: u64,
+    last: Vec<u8>,
+}
+
+impl Read for Raw {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let position = self.position.load(Relaxed);
+        let wanted = self.len.saturating_sub(position).min(buffer.len() as u64) as usize;
+        if wanted == 0 {
+            return Ok(0);
+        }
+        let length = self.file.read_at(&mut buffer[..wanted], position)?;
+        let again = &mut [0; GUARD_BYTES][..self.last.len()];
+        self.file.read_exact_at(again, position - again.len() as u64)?;
+        if length == 0 || *again != self.last {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        buffer[length.saturating_sub(GUARD_BYTES)..length].clone_into(&mut self.last);
+        self.position.store(position + length as u64, Relaxed);
+        Ok(length)
+    }
+}

@@ -1,0 +1,215 @@
+//! Infers a source's columns from a sample of its files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use memchr::{memchr, memrchr};
+use weir_graph::{Column, FileSource, Format, Schema, Source, Type};
+
+use super::content::{Content, End, Packing};
+use super::csv_layout::{DELIMITERS, FirstRecord};
+use super::decode::patched;
+use super::guess::Guess;
+use super::options::Options;
+use super::pattern::Pattern;
+use super::{names, parquet, text};
+use crate::csv::fields::Fields;
+use crate::json::object;
+
+const MAX_COLUMNS: usize = 1600;
+
+/// How many files are sampled, spread over all of them.
+const SAMPLED_FILES: usize = 32;
+
+/// How much is read from the files' starts in all, and at least from each.
+const START_BYTES: usize = 4 << 20;
+const LEAST_START_BYTES: usize = 256 << 10;
+
+/// Half as much again is read from the rest of a plain file, in this many windows. The last is at its end.
+const WINDOWS: usize = 8;
+
+/// How many records are compared with a CSV header, to see whether it is one.
+const COMPARED_RECORDS: usize = 20;
+
+pub(crate) fn infer_columns(source: &Source, files: &FileSource, base_dir: &Path) -> anyhow::Result<Vec<Column>> {
+    let (options, pattern) = (Options::new(source, files, &Schema::default(), true)?, Pattern::new(files, base_dir)?);
+    let listed: Vec<_> = pattern.list()?.files.into_iter().filter(|(_, stamp)| stamp.len > 0).collect();
+    let count = listed.len().min(SAMPLED_FILES);
+    let mut found = Found::default();
+    for (name, stamp) in (0..count).map(|index| &listed[index * (listed.len() - 1) / (count - 1).max(1)]) {
+        let mut sample = || match Content::open(&pattern.path(name), *stamp)? {
+            Some(content) => found.sample(content, options.format_of(name)?, START_BYTES / count, &options),
+            None => Ok(()),
+        };
+        sample().with_context(|| name.clone())?;
+    }
+    if found.columns.is_empty() {
+        let cause = if listed.is_empty() { "matches no file with anything in it" } else { "has no whole record" };
+        bail!("{pattern} {cause}, so there is nothing to infer columns from; declare `columns`");
+    }
+    Ok(found.columns.into_iter().map(|(name, guess, ty)| Column::new(name, ty.unwrap_or(guess.ty()))).collect())
+}
+
+/// The columns of all the files sampled so far, in the order in which they were first seen.
+#[derive(Default)]
+struct Found {
+    /// Each with a guess from text, and the type that a file has stated.
+    columns: Vec<(String, Guess, Option<Type>)>,
+    by_name: BTreeMap<String, usize>,
+}
+
+impl Found {
+    fn index_of(&mut self, name: &str) -> anyhow::Result<usize> {
+        if let Some(index) = self.by_name.get(name) {
+            return Ok(*index);
+        }
+        ensure!(
+            self.columns.len() < MAX_COLUMNS,
+            "it has more columns than the limit of {MAX_COLUMNS}; declare `columns`"
+        );
+        self.by_name.insert(name.to_owned(), self.columns.len());
+        self.columns.push((name.to_owned(), Guess::Unknown, None));
+        Ok(self.columns.len() - 1)
+    }
+
+    fn sample(&mut self, mut content: Content, format: Format, bytes: usize, options: &Options) -> anyhow::Result<()> {
+        if format == Format::Parquet {
+            for column in parquet::columns(&mut content)?.unwrap_or_default() {
+                let index = self.index_of(&column.name)?;
+                let stated = &mut self.columns[index].2;
+                *stated = Some(stated.take().map_or(column.ty.clone(), |earlier| wider(earlier, column.ty)));
+            }
+            return Ok(());
+        }
+        let windows = windows(&mut content, format, bytes.max(LEAST_START_BYTES), options)?;
+        match format {
+            Format::Csv => self.sample_csv(&windows, options),
+            _ => windows.iter().flat_map(|window| window.lines()).try_for_each(|line| self.sample_json(line, options)),
+        }
+    }
+
+    fn sample_csv(&mut self, windows: &[String], options: &Options) -> anyhow::Result<()> {
+        let Some(first) = windows.first().and_then(|start| FirstRecord::find(start.as_bytes(), true, options)) else {
+            return Ok(());
+        };
+        let after_first = &windows[0][first.end.unwrap_or(windows[0].len())..];
+        let has_header = options.header.map_or_else(|| detect_header(&first, after_first, options), Ok)?;
+        if has_header {
+            first.check_as_header()?;
+        }
+        let names = names::column_names(first.fields.iter().map(|name| if has_header { name.as_str() } else { "" }));
+        let indices = names.iter().map(|name| self.index_of(name)).collect::<Result<Vec<_>, _>>()?;
+        let start = if has_header { after_first } else { &windows[0] };
+        for (place, window) in [start].into_iter().chain(windows[1..].iter().map(String::as_str)).enumerate() {
+            let mut guesses: Vec<_> = indices.iter().map(|index| self.columns[*index].1).collect();
+            // A later window may have begun inside a quoted field, and then its records are no such thing.
+            if guess_fields(window, first.delimiter, &mut guesses, options) || place == 0 {
+                indices.iter().zip(guesses).for_each(|(index, guess)| self.columns[*index].1 = guess);
+            }
+        }
+        Ok(())
+    }
+
+    fn sample_json(&mut self, line: &str, options: &Options) -> anyhow::Result<()> {
+        let mut members = Vec::new();
+        if object::for_each_member(line, |key, value| members.push((key.to_owned(), value))).is_err() {
+            return Ok(());
+        }
+        let has = |name: &str| members.iter().any(|(key, _)| key == name);
+        ensure!(
+            !(has("op") && has("before") && has("after") || has("schema") && has("payload")),
+            "it seems to hold Debezium change events, which a file source cannot apply; \
+             if these are plain rows, declare `columns`"
+        );
+        let keys: BTreeSet<_> = members.iter().map(|(key, _)| key).collect();
+        for (key, value) in members.iter().filter(|(key, _)| !key.trim().is_empty()) {
+            // Beside `x`, the key `X` keeps its spelling, by which it is then matched.
+            let folded = key.trim().to_lowercase();
+            let is_spelled = keys.contains(&folded) || self.by_name.contains_key(key);
+            let index = self.index_of(if is_spelled { key } else { &folded })?;
+            if let Some(text) = object::cell(value).ok().flatten().filter(|text| !options.nulls.lists(text)) {
+                let guess = if value.starts_with('"') { Guess::of_string } else { Guess::of };
+                self.columns[index].1.widen(|| guess(&text, options.date_format.as_deref()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whole lines from a file's start, and from further on if it can be jumped about in.
+fn windows(content: &mut Content, format: Format, bytes: usize, options: &Options) -> anyhow::Result<Vec<String>> {
+    let whole_lines = |content: &Content, start: usize| {
+        let rest = &content.pending[start..];
+        let is_whole = content.end == Some(End::Whole) || content.bytes_left() == content.pending.len() as u64;
+        patched(if is_whole { rest } else { &rest[..memrchr(b'\n', rest).map_or(0, |newline| newline + 1)] })
+    };
+    let is_large = content.packing == Packing::Plain && content.stamp.len > 2 * bytes as u64;
+    content.fill(if is_large { bytes } else { 2 * bytes + 1 })?;
+    let Some(start) = text::first_line(content, format, options)? else { return Ok(Vec::new()) };
+    let mut windows = vec![whole_lines(content, start)];
+    let window_bytes = bytes / 2 / WINDOWS;
+    for window in (1..=WINDOWS).rev().filter(|_| is_large) {
+        let stride = (content.stamp.len - bytes as u64) / WINDOWS as u64;
+        content.jump(content.stamp.len - (window - 1) as u64 * stride - window_bytes as u64);
+        content.fill(window_bytes)?;
+        windows.extend(memchr(b'\n', &content.pending).map(|newline| whole_lines(content, newline + 1)));
+    }
+    Ok(windows)
+}
+
+/// Widens `guesses` by the records of `text`, and says whether all but the last had the right shape.
+fn guess_fields(text: &str, delimiter: u8, guesses: &mut [Guess], options: &Options) -> bool {
+    let (mut fields, mut well_formed) = (Fields::new(text, delimiter), true);
+    while let Some(record) = fields.next_record() {
+        if record.misquoted || record.width != guesses.len() {
+            well_formed &= record.bytes.end == text.len();
+        } else {
+            for (index, guess) in guesses.iter_mut().enumerate() {
+                if let Some(value) = options.nulls.cell(fields.get(index), &Type::Bigint) {
+                    guess.widen(|| Guess::of(value, options.date_format.as_deref()));
+                }
+            }
+        }
+        fields.clear();
+    }
+    well_formed
+}
+
+/// Whether `first` names the columns. Where it may be a title, or either names or values, the user must say.
+fn detect_header(first: &FirstRecord, rest: &str, options: &Options) -> anyhow::Result<bool> {
+    let named = || first.fields.iter().filter(|field| !field.trim().is_empty());
+    let is_wider_by = |delimiter: &u8| {
+        let mut fields = Fields::new(rest, *delimiter);
+        let widths: Vec<_> =
+            std::iter::from_fn(|| fields.next_record()).take(COMPARED_RECORDS).map(|record| record.width).collect();
+        widths.len() > 1 && widths[0] > 1 && widths.iter().all(|width| *width == widths[0])
+    };
+    let delimiters = options.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
+    if named().count() == 1 && !first.fields[0].is_empty() && delimiters.iter().any(is_wider_by) {
+        bail!(
+            "its first line has one name, but the lines below it have several fields; if it is a title set skip_rows, and otherwise header = true"
+        );
+    }
+    let is_value = |field: &&String| Guess::of(field, options.date_format.as_deref()).ty() != Type::Text;
+    match named().filter(is_value).count() {
+        0 => Ok(true),
+        values if values == named().count() && !first.fields[0].is_empty() => Ok(false),
+        _ => bail!(
+            "its first line has both words and values, so it may or may not be a header; set header = true or false"
+        ),
+    }
+}
+
+/// The type for a column that has these two in different files. Each value is checked when it is read.
+fn wider(first: Type, second: Type) -> Type {
+    let rank = |ty: &Type| {
+        [Type::Smallint, Type::Int, Type::Bigint, Type::Real, Type::Double].iter().position(|known| known == ty)
+    };
+    match (rank(&first), rank(&second)) {
+        _ if first == second => first,
+        (Some(0..=2), Some(0..=2)) => Type::Bigint,
+        (Some(_), Some(_)) => Type::Double,
+        _ => first,
+    }
+}

@@ -1,0 +1,95 @@
+//! Gathers a block's records into columns, and deals with the bad ones as `on_error` says.
+
+use std::collections::BTreeMap;
+
+use arrow::array::BooleanArray;
+use weir_graph::{Column, Type};
+use weir_snapshot::Chunk;
+
+use super::options::Options;
+use crate::value::{ColumnBuilder, Fault};
+use crate::{Batch, OffsetChanges, Rejected, Stuck};
+
+/// What is wrong with each bad row of a block. The first thing found stands.
+#[derive(Default)]
+pub(super) struct BadRows(pub(super) BTreeMap<usize, String>);
+
+impl BadRows {
+    pub(super) fn note(&mut self, row: usize, message: impl FnOnce() -> String) {
+        self.0.entry(row).or_insert_with(message);
+    }
+
+    pub(super) fn note_fault(&mut self, row: usize, fault: Fault, column: &Column, value: &str) {
+        let is_date = matches!(column.ty, Type::Date | Type::Timestamp | Type::Timestamptz);
+        let help = r#"; if its dates are not in ISO 8601, set date_format, such as "%d/%m/%Y""#;
+        self.note(row, || fault.describe(column, value) + if is_date && fault == Fault::Invalid { help } else { "" });
+    }
+}
+
+/// Columns in the making. A bad record takes a row too, until the end.
+pub(super) struct Table<'a> {
+    columns: &'a [Column],
+    builders: Vec<ColumnBuilder>,
+    rows: usize,
+    pub(super) bad: BadRows,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn new(options: &'a Options) -> Self {
+        let builder = |column: &Column| ColumnBuilder::new(&column.ty, !column.nullable, options.date_format.clone());
+        let builders = options.columns.iter().map(builder).collect();
+        Self { columns: &options.columns, builders, rows: 0, bad: BadRows::default() }
+    }
+
+    /// Adds `rows` rows a column at a time. `column` is given a column's index, and returns its cell for each row.
+    #[inline]
+    pub(super) fn extend<'text, F: Fn(usize) -> Option<&'text str>>(
+        &mut self,
+        rows: usize,
+        column: impl Fn(usize) -> F,
+    ) {
+        for (index, builder) in self.builders.iter_mut().enumerate() {
+            let cell = column(index);
+            for (row, fault) in builder.extend((0..rows).map(&cell)) {
+                self.bad.note_fault(self.rows + row, fault, &self.columns[index], cell(row).unwrap_or_default());
+            }
+        }
+        self.rows += rows;
+    }
+
+    pub(super) fn into_rows(self) -> Chunk {
+        Chunk::from_columns(self.builders.into_iter().map(ColumnBuilder::finish).collect(), vec![1; self.rows])
+    }
+}
+
+/// Says where a block's rows came from.
+pub(super) trait Origin {
+    /// Rows are asked about in order.
+    fn reject(&mut self, row: usize, message: String) -> Rejected;
+
+    /// Where the source stands after `row`.
+    fn after(&self, row: usize) -> OffsetChanges;
+}
+
+/// The batch of a block's `rows`, which ends at `end` unless it is stuck.
+pub(super) fn batch(
+    rows: Chunk,
+    bad: BadRows,
+    mut origin: impl Origin,
+    end: OffsetChanges,
+    options: &Options,
+) -> Batch {
+    let BadRows(mut bad) = bad;
+    if options.skip_bad_records && !bad.is_empty() {
+        let mut keep = vec![true; rows.len()];
+        bad.keys().for_each(|row| keep[*row] = false);
+        let rejected = bad.into_iter().map(|(row, message)| origin.reject(row, message)).collect();
+        return Batch { rows: rows.filter(&BooleanArray::from(keep)), rejected, offsets: end, stuck: None };
+    }
+    let Some((row, message)) = bad.pop_first() else {
+        return Batch { rows, rejected: Vec::new(), offsets: end, stuck: None };
+    };
+    let stuck = Stuck { rejected: origin.reject(row, message), past: origin.after(row) };
+    let offsets = row.checked_sub(1).map(|last| origin.after(last)).unwrap_or_default();
+    Batch { rows: rows.slice(0, row), rejected: Vec::new(), offsets, stuck: Some(stuck) }
+}
