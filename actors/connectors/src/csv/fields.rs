@@ -61,7 +61,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A field's contents, and whether it was quoted.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, index: usize) -> (&str, bool) {
         let Span { start, end, form } = self.spans[index];
         let text = if form == Form::Unescaped { &self.unescaped } else { self.text };

@@ -16,7 +16,7 @@ use crate::json::object::{self, KeyMatcher};
 use crate::{Batch, OffsetChanges, Rejected};
 
 /// How many cells are found before they are parsed a column at a time: few enough to still be in cache.
-const STRIP_CELLS: usize = 4096;
+const STRIP_CELLS: usize = 2048;
 
 /// How much of a bad record's text is kept.
 const KEPT_RECORD_BYTES: usize = 64 << 10;
@@ -117,6 +117,7 @@ fn decode_csv(text: &str, layout: &Layout, options: &Options, table: &mut Table<
         }
         table.extend(records.len() - first, |column| {
             let (fields, place, ty) = (&fields, layout.places[column], &options.columns[column].ty);
+            #[inline(always)]
             move |row| options.nulls.cell(fields.get(row * width + place?), ty)
         });
         fields.clear();

@@ -78,13 +78,18 @@ impl Nulls {
     /// Whether `text` is one of the spellings that were asked for.
     #[inline]
     pub(super) fn lists(&self, text: &str) -> bool {
-        text.bytes().next().is_none_or(|byte| self.first_bytes[usize::from(byte)])
-            && self.spellings.iter().any(|spelling| spelling == text)
+        text.bytes().next().is_none_or(|byte| self.first_bytes[usize::from(byte)]) && self.contains(text)
+    }
+
+    /// Kept out of line, so that the loops over cells stay small.
+    #[inline(never)]
+    fn contains(&self, text: &str) -> bool {
+        self.spellings.iter().any(|spelling| spelling == text)
     }
 
     /// A CSV field as a cell. Quotes keep it from being NULL only where it could be a value, since some programs
     /// quote every field.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cell<'a>(&self, (text, quoted): (&'a str, bool), ty: &Type) -> Option<&'a str> {
         let is_null = (text.is_empty() || self.lists(text)) && !(quoted && matches!(ty, Type::Text | Type::Bytea));
         (!is_null).then_some(text)

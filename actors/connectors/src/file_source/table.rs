@@ -49,9 +49,13 @@ impl<'a> Table<'a> {
         column: impl Fn(usize) -> F,
     ) {
         for (index, builder) in self.builders.iter_mut().enumerate() {
-            let cell = column(index);
-            for (row, fault) in builder.extend((0..rows).map(&cell)) {
-                self.bad.note_fault(self.rows + row, fault, &self.columns[index], cell(row).unwrap_or_default());
+            for (row, fault) in builder.extend((0..rows).map(column(index))) {
+                self.bad.note_fault(
+                    self.rows + row,
+                    fault,
+                    &self.columns[index],
+                    column(index)(row).unwrap_or_default(),
+                );
             }
         }
         self.rows += rows;

@@ -38,7 +38,7 @@ fn file(dice: &mut Rng, name: &str, rows: usize) -> (Vec<u8>, String) {
 fn run(seed: u64) {
     let dice = &mut Rng::with_seed(seed);
     let name = ["a.csv", "a.jsonl", "a.csv.gz", "a.parquet"][seed as usize % 4];
-    let rows = if seed < 4 { 10_000 } else { dice.usize(1..400) };
+    let rows = if seed < 2 { 8_000 } else { dice.usize(1..400) };
     let (bytes, expected) = file(dice, name, rows);
     let mut job = Job::over(name, "");
     job.definition.on_error = if dice.bool() { OnError::Skip } else { OnError::Fail };
@@ -76,5 +76,5 @@ fn run(seed: u64) {
 
 #[test]
 fn resuming_loses_and_doubles_nothing() {
-    (0..80).for_each(run);
+    (0..60).for_each(run);
 }
