@@ -188,7 +188,8 @@ fn detect_header(first: &FirstRecord, rest: &str, options: &Options) -> anyhow::
     let delimiters = options.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
     if named().count() == 1 && !first.fields[0].is_empty() && delimiters.iter().any(is_wider_by) {
         bail!(
-            "its first line has one name, but the lines below it have several fields; if it is a title set skip_rows, and otherwise header = true"
+            "its first line has one name, but the lines below it have several fields; \
+             if it is a title set skip_rows, and otherwise header = true"
         );
     }
     let is_value = |field: &&String| Guess::of(field, options.date_format.as_deref()).ty() != Type::Text;
