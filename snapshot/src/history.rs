@@ -108,6 +108,11 @@ impl History {
         self.key.is_none()
     }
 
+    /// Whether nothing at all is stored of it.
+    pub fn is_empty(&self) -> bool {
+        self.runs().next().is_none()
+    }
+
     /// Whether retention has taken rows out of its contents.
     pub fn is_trimmed(&self) -> bool {
         self.is_append_only() && self.floor > Epoch(0)

@@ -35,19 +35,22 @@ pub trait Storage: Send + Sync {
 
     /// Deletes a file if it is there. A crash may bring it back.
     async fn delete(&self, name: &str) -> Result<()>;
+
+    /// Lets another writer in, though readers may still hold this value. Nothing is written after it.
+    fn unlock(&self) {}
 }
 
 /// [`Storage`] on a local disk or in memory.
 pub struct Objects {
     objects: Arc<dyn ObjectStore>,
     folder: PathBuf,
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 impl Objects {
     /// Storage that lasts as long as this value.
     pub fn in_memory() -> Self {
-        Self { objects: Arc::new(InMemory::new()), folder: "memory".into(), _lock: None }
+        Self { objects: Arc::new(InMemory::new()), folder: "memory".into(), lock: None }
     }
 
     /// A folder to read, whether or not another process is writing it.
@@ -58,7 +61,7 @@ impl Objects {
         };
         fs::metadata(folder).map_err(missing)?;
         let objects = LocalFileSystem::new_with_prefix(folder).map_err(|error| unavailable(folder, &error))?;
-        Ok(Self { objects: Arc::new(objects.with_fsync(true)), folder: folder.into(), _lock: None })
+        Ok(Self { objects: Arc::new(objects.with_fsync(true)), folder: folder.into(), lock: None })
     }
 
     /// A folder to write, made if need be, and locked against other writers until this value is dropped.
@@ -73,7 +76,7 @@ impl Objects {
         remove_staged(folder).map_err(failed)?;
         // A writer that was killed may have linked a manifest and not synced the folder. It is about to be built on.
         sync_folder(folder).map_err(failed)?;
-        Ok(Self { _lock: Some(lock), ..Self::shared(folder)? })
+        Ok(Self { lock: Some(lock), ..Self::shared(folder)? })
     }
 
     fn failure(&self, name: &str, error: &object_store::Error) -> Error {
@@ -138,6 +141,10 @@ impl Storage for Objects {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(self.failure(name, &error)),
         }
+    }
+
+    fn unlock(&self) {
+        self.lock.iter().for_each(|lock| drop(lock.unlock()));
     }
 }
 

@@ -208,6 +208,11 @@ impl Store {
         error
     }
 
+    /// Lets another writer in. Nothing may be written through this store afterwards.
+    pub fn unlock(&self) {
+        self.shared.storage.unlock();
+    }
+
     /// The pool on which it works.
     pub fn pool(&self) -> &Pool {
         &self.pool

@@ -17,7 +17,7 @@ pub(crate) fn key(rows: &Chunk, key: &[usize]) -> Vec<ArrayRef> {
 }
 
 /// The same values, with one zero, one NaN, and intervals in days and a part of a day.
-pub(crate) fn column(values: &ArrayRef) -> ArrayRef {
+pub fn column(values: &ArrayRef) -> ArrayRef {
     match values.data_type() {
         DataType::Float32 => {
             let single = |value: f32| if value.is_nan() { f32::NAN } else { value + 0.0 };

@@ -13,4 +13,5 @@ mod state;
 mod stateless;
 mod upsert;
 
+pub use canonical::column as comparable;
 pub use chain::{Chain, Output, StateTable, TableId};

@@ -1,0 +1,103 @@
+//! One commit, as jobs and queries read it: the manifest with its definitions and phases decoded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use weir_graph::{Catalog, Job, JobId, OnError, Role};
+use weir_snapshot::{Epoch, History, Manifest, Owner, Pile, PileId};
+
+use crate::{Failure, Phase, Progress};
+
+/// All that is durable, at one moment. It holds every file that it names.
+#[derive(Clone, Debug, Default)]
+pub struct Committed {
+    /// The rows.
+    pub manifest: Manifest,
+    /// The jobs.
+    pub catalog: Arc<Catalog>,
+    /// How far each job has come.
+    pub progress: BTreeMap<JobId, Progress>,
+}
+
+impl Committed {
+    /// The last epoch committed.
+    pub fn epoch(&self) -> Epoch {
+        self.manifest.epoch
+    }
+
+    /// What is stored of a relation.
+    pub fn history(&self, relation: JobId) -> Option<&Arc<History>> {
+        self.manifest.histories.get(&Owner(relation.0))
+    }
+
+    /// One of a job's piles, once something was written to it.
+    pub fn pile(&self, job: JobId, number: u32) -> Option<&Arc<Pile>> {
+        self.manifest.piles.get(&PileId(Owner(job.0), number))
+    }
+
+    /// The last epoch committed for a job, once its scan is over.
+    pub fn position(&self, job: JobId) -> Option<Epoch> {
+        self.progress.get(&job)?.phase.position().or_else(|| self.history(job)?.position())
+    }
+
+    /// The last epoch that all of a job's inputs have committed.
+    pub fn inputs_position(&self, job: &Job) -> Option<Epoch> {
+        job.inputs.iter().map(|input| self.position(input.id)).min().unwrap_or(Some(self.epoch()))
+    }
+
+    /// The first epoch of `input`'s log that `job` still needs.
+    pub fn pin(&self, job: &Job, input: usize) -> Option<Epoch> {
+        let progress = self.progress.get(&job.id).filter(|_| job.role != Role::Retired)?;
+        match &progress.phase {
+            Phase::Snapshot { scans } => Some(match scans[input].start {
+                weir_snapshot::Cursor::At(floor, _) => floor,
+                weir_snapshot::Cursor::After(_) => progress.snapshot_epoch.next(),
+            }),
+            Phase::Log { position } => Some(position.next()),
+            Phase::Lost { .. } => None,
+        }
+    }
+
+    /// `job` and all that it reads, directly or not.
+    pub fn upstream(&self, job: JobId) -> impl Iterator<Item = &Arc<Job>> {
+        let (mut seen, mut waiting) = (BTreeSet::from([job]), vec![job]);
+        std::iter::from_fn(move || {
+            let job = self.catalog.jobs.get(&waiting.pop()?)?;
+            if job.role != Role::Retired {
+                waiting.extend(job.inputs.iter().map(|input| input.id).filter(|id| seen.insert(*id)));
+            }
+            Some(job)
+        })
+    }
+
+    /// The spans in which `relation` is failed, each with the view whose errors are the cause. They may overlap.
+    pub fn failures(&self, relation: JobId) -> impl Iterator<Item = (&Arc<Job>, &Failure)> {
+        // A view that is swapped out takes over the spans of its inputs, which may not outlive the swap.
+        let strict = self.upstream(relation).filter(|job| job.role == Role::Retired || job.on_error() == OnError::Fail);
+        strict.flat_map(|view| self.progress[&view.id].failures.iter().map(move |failure| (view, failure)))
+    }
+
+    /// The view whose errors make `relation` failed at `epoch`, if it is.
+    pub fn failed_by(&self, relation: JobId, epoch: Epoch) -> Option<&Arc<Job>> {
+        self.failures(relation).find(|(_, failure)| failure.covers(epoch)).map(|(view, _)| view)
+    }
+
+    /// The first epoch from `epoch` on at which `relation` is not failed, unless that is yet to come.
+    pub fn next_healthy(&self, relation: JobId, mut epoch: Epoch) -> Option<Epoch> {
+        while let Some((_, failure)) = self.failures(relation).find(|(_, failure)| failure.covers(epoch)) {
+            epoch = failure.healed?;
+        }
+        Some(epoch)
+    }
+
+    /// What those who read `relation` under `name` should read now: itself, or whatever has taken its place.
+    pub fn successor(&self, relation: JobId, name: &str) -> Option<JobId> {
+        let itself = self.catalog.jobs.get(&relation).filter(|job| job.role != Role::Retired);
+        itself.or_else(|| self.catalog.named(name)).map(|job| job.id)
+    }
+
+    /// The oldest epoch after which a relation's changes can be read under its name.
+    pub fn oldest_since(&self, relation: JobId) -> Option<Epoch> {
+        Some(self.history(relation)?.oldest_since().max(self.progress.get(&relation)?.named_at))
+    }
+}

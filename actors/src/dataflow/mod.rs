@@ -1,0 +1,226 @@
+//! A plan, running: an actor for each copy of each fragment, and the edges between them.
+
+mod actor;
+mod align;
+mod edge;
+mod outbox;
+mod worker;
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use weir_graph::JobId;
+use weir_graph::plan::{Fragment, Origin, Plan, Route, Step};
+use weir_operators::{Chain, TableId};
+use weir_snapshot::{Chunk, Epoch, Key, Projection, owned_hashes};
+
+use self::actor::{FragmentActor, Leash};
+use self::align::Aligner;
+pub(crate) use self::edge::{Barrier, Inbox, Message};
+use self::edge::{Outlet, Receiver};
+use self::outbox::Outbox;
+use self::worker::{Purpose, Stored, Task, Worker};
+use crate::{Committed, Fault, Handle, Harvest, Shared};
+
+/// The running actors of a plan. Dropping it stops them.
+pub(crate) struct Dataflow {
+    leash: Leash,
+    faults: mpsc::UnboundedReceiver<Fault>,
+}
+
+impl Drop for Dataflow {
+    fn drop(&mut self) {
+        self.leash.stopped.update(|stopped| *stopped = true);
+    }
+}
+
+/// The edges by which rows and barriers enter a dataflow.
+pub(crate) struct Inlets {
+    outlets: Vec<(Origin, Outlet)>,
+    last_epoch: Option<Epoch>,
+}
+
+/// The way out of a job's dataflow: from each actor, one harvest for each barrier.
+pub(crate) type Harvests = Vec<mpsc::UnboundedReceiver<Harvest>>;
+
+/// The way out of a query's dataflow.
+pub(crate) struct Results {
+    pub inbox: Inbox,
+    /// How many barriers end it.
+    pub senders: usize,
+    pub errors: mpsc::UnboundedReceiver<Chunk>,
+}
+
+/// What the actors of one dataflow have in common.
+pub(crate) struct Layout<'a> {
+    pub shared: &'a Arc<Shared>,
+    pub job: JobId,
+    pub handle: &'a Arc<Handle>,
+    pub plan: &'a Plan,
+    pub parallelism: usize,
+}
+
+impl Dataflow {
+    /// Starts the actors of a job, on its state in `committed`.
+    pub fn for_job(layout: &Layout<'_>, committed: &Committed) -> (Self, Inlets, Harvests) {
+        let (history, position) = (committed.history(layout.job), committed.position(layout.job));
+        let scanning = position.is_none().then(|| committed.progress[&layout.job].snapshot_epoch);
+        let (tail, lookup_key) = (layout.handle.tail.lock().clone(), history.and_then(|history| history.lookup_key()));
+        Self::start(layout, position, &mut [], |index, outlet| {
+            let steps = &layout.plan.fragments[index].steps;
+            let tables = Chain::tables(steps).into_iter();
+            let piles = tables.map(|table| (table.id, (pile_number(index, table.id), Key::Columns(table.key))));
+            let piles: std::collections::BTreeMap<_, _> = piles.collect();
+            let tables = piles.iter().filter_map(|(table, (pile, _))| {
+                Some(Stored::Table(*table, committed.pile(layout.job, *pile)?.contents()))
+            });
+            let mut stored: Vec<_> = tables.collect();
+            if let (Some(Step::Upsert(schema)), Some(history), Some(position)) = (steps.first(), history, position) {
+                stored.push(Stored::Own(history.contents(position), crate::all_columns(schema)));
+            }
+            (Purpose::Job { outlet, outbox: Outbox::new(tail.clone(), scanning, lookup_key.clone()), piles }, stored)
+        })
+    }
+
+    /// Starts the actors of a query.
+    pub fn for_query(layout: &Layout<'_>) -> (Self, Inlets, Results) {
+        let (mut collector, (sender, errors)) = ([Receiver::new()], mpsc::unbounded_channel());
+        let (dataflow, inlets, _) = Self::start(layout, None, &mut collector, |_, outlet| {
+            let outlet = outlet.expect("the last fragment sends to the collector");
+            (Purpose::Query { outlet, errors: sender.clone() }, Vec::new())
+        });
+        let [collector] = collector;
+        (dataflow, inlets, Results { senders: collector.ports.len(), inbox: collector.inbox, errors })
+    }
+
+    /// The first fault of any of its actors.
+    pub async fn fault(&mut self) -> Fault {
+        self.faults.recv().await.expect("the leash holds a sender")
+    }
+
+    /// Lays the edges and launches the actors. The last fragment sends to `collector`, if there is one.
+    fn start(
+        layout: &Layout<'_>,
+        last_epoch: Option<Epoch>,
+        collector: &mut [Receiver],
+        mut equip: impl FnMut(usize, Option<Outlet>) -> (Purpose, Vec<Stored>),
+    ) -> (Self, Inlets, Harvests) {
+        let (fragments, edge_bytes) = (&layout.plan.fragments, layout.shared.environment.tuning.edge_bytes);
+        let width = |fragment: &Fragment| if fragment.single { 1 } else { layout.parallelism };
+        let mut receivers: Vec<Vec<_>> =
+            fragments.iter().map(|fragment| (0..width(fragment)).map(|_| Receiver::new()).collect()).collect();
+        let mut outlets: Vec<Vec<Outlet>> = fragments.iter().map(|_| Vec::new()).collect();
+        let mut inlets = Inlets { outlets: Vec::new(), last_epoch };
+        for (fragment, receivers) in fragments.iter().zip(&mut receivers) {
+            for edge in &fragment.edges {
+                let mut connect = || Outlet::connect(receivers, edge.port, edge.route.clone(), edge_bytes);
+                match edge.from {
+                    Origin::Fragment(sender) => outlets[sender].resize_with(width(&fragments[sender]), connect),
+                    _ => inlets.outlets.push((edge.from.clone(), connect())),
+                }
+            }
+        }
+        if let (false, Some(last), Some(outlets)) = (collector.is_empty(), fragments.last(), outlets.last_mut()) {
+            outlets.resize_with(width(last), || Outlet::connect(collector, 0, Route::Any, edge_bytes));
+        }
+
+        let (fault_sender, faults) = mpsc::unbounded_channel();
+        let leash = Leash { stopped: Arc::default(), faults: fault_sender };
+        let mut harvests = Vec::new();
+        for (index, (receivers, outlets)) in receivers.into_iter().zip(outlets).enumerate() {
+            let (actors, mut outlets) = (receivers.len(), outlets.into_iter());
+            for (actor, receiver) in receivers.into_iter().enumerate() {
+                let (purpose, stored) = equip(index, outlets.next());
+                let (harvest_sender, harvest_receiver) = mpsc::unbounded_channel();
+                harvests.push(harvest_receiver);
+                let worker = Worker {
+                    shared: layout.shared.clone(),
+                    job: layout.job,
+                    handle: layout.handle.clone(),
+                    counters: layout.handle.actors.lock().entry((index, actor)).or_default().clone(),
+                    seat: layout.job.0 as usize + index + actor,
+                    hashes: owned_hashes(actor, actors),
+                    stored,
+                    chain: Chain::new(&fragments[index].steps),
+                    aligner: Aligner::new(receiver.ports.len(), last_epoch),
+                    inbox: receiver.inbox,
+                    ports: receiver.ports,
+                    purpose,
+                    harvests: harvest_sender,
+                    task: Task::Idle,
+                };
+                FragmentActor::launch(Box::new(worker), leash.clone());
+            }
+        }
+        (Self { leash, faults }, inlets, harvests)
+    }
+}
+
+/// The pile that holds a table of a fragment. The numbers below these are the job's own.
+fn pile_number(fragment: usize, table: TableId) -> u32 {
+    (fragment as u32 + 1) << 16 | u32::from(table.0)
+}
+
+impl Inlets {
+    /// Which columns of the relation `name` any edge takes, given all that it has.
+    pub fn projection(&self, name: &str, schema: &weir_graph::Schema) -> Projection {
+        Projection::Columns(
+            self.columns(name).into_iter().map(|column| (column, schema.columns[column].ty.arrow())).collect(),
+        )
+    }
+
+    /// Sends rows of the relation `name`, read through its [`Inlets::projection`].
+    pub async fn send_relation(&mut self, name: &str, epoch: Epoch, rows: &Chunk) {
+        let read = self.columns(name);
+        for (origin, outlet) in &mut self.outlets {
+            let Some(columns) = columns_of(origin, name) else { continue };
+            let columns: Vec<_> = columns.iter().map(|column| read.partition_point(|other| other < column)).collect();
+            for rows in rows.project(&columns).split() {
+                outlet.send(epoch, rows).await;
+            }
+        }
+    }
+
+    /// Sends a table's writes or a source's records.
+    pub async fn send_changes(&mut self, epoch: Epoch, rows: &Chunk) {
+        for (_, outlet) in self.outlets.iter_mut().filter(|(origin, _)| matches!(origin, Origin::Changes)) {
+            for rows in rows.split() {
+                outlet.send(epoch, rows).await;
+            }
+        }
+    }
+
+    /// Sends the plan's constant rows.
+    pub async fn send_values(&mut self, epoch: Epoch) {
+        for (origin, outlet) in &mut self.outlets {
+            let Origin::Values(batch) = origin else { continue };
+            for rows in Chunk::inserts(batch.clone()).split() {
+                outlet.send(epoch, rows).await;
+            }
+        }
+    }
+
+    /// Sends a barrier on every edge, before any later row is sent on any.
+    pub fn send_barrier(&mut self, epoch: Epoch, is_marker: bool) {
+        let barrier = Barrier { epoch, previous: self.last_epoch, is_marker };
+        self.outlets.iter().for_each(|(_, outlet)| outlet.send_barrier(barrier));
+        if !is_marker {
+            self.last_epoch = Some(epoch);
+        }
+    }
+
+    fn columns(&self, name: &str) -> Vec<usize> {
+        let mut columns: Vec<_> =
+            self.outlets.iter().filter_map(|(origin, _)| columns_of(origin, name)).flatten().copied().collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+}
+
+fn columns_of<'a>(origin: &'a Origin, relation: &str) -> Option<&'a [usize]> {
+    match origin {
+        Origin::Relation { name, columns } if name == relation => Some(columns),
+        _ => None,
+    }
+}

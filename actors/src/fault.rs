@@ -1,0 +1,40 @@
+//! Why a job or a query stopped.
+
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
+use weir_snapshot::Epoch;
+
+/// Why a job or a query could not go on. An error in a row is not one: that is a row too.
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// Storage failed.
+    #[error(transparent)]
+    Storage(#[from] weir_snapshot::Error),
+    /// A connector failed, or the job cannot run as it is defined.
+    #[error("{0:#}")]
+    Job(#[from] anyhow::Error),
+    /// The log that it needs is gone.
+    #[error("{0}")]
+    Expired(String),
+    /// There is a bug.
+    #[error("internal error: {0}")]
+    Panic(String),
+}
+
+impl Fault {
+    /// The changes of `name` after `since` were asked for, and its log begins after `oldest`.
+    pub fn expired(name: &str, since: Epoch, oldest: Epoch) -> Self {
+        Self::Expired(format!(
+            "the log of `{name}` does not go back to epoch {since}: the oldest epoch kept is {oldest}"
+        ))
+    }
+
+    /// Runs `work`, and turns its panic into a fault.
+    pub async fn catch<T>(work: impl Future<Output = Result<T, Self>>) -> Result<T, Self> {
+        AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(Self::Panic(message.unwrap_or("a panic with no message").into()))
+        })
+    }
+}

@@ -1,0 +1,149 @@
+//! What feeds a job's actors: a table's writes, a source's records, or a view's inputs.
+//!
+//! A job has one feed. It alone decides where a step ends, and sends that barrier on all its edges at once. So no
+//! actor waits on one input for a barrier that is stuck behind rows on another, even in a diamond or a self-join.
+
+mod follow;
+mod offsets;
+mod source;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use tokio::sync::{Semaphore, mpsc};
+use weir_graph::Kind;
+use weir_snapshot::{Chunk, Epoch, Projection};
+
+use crate::dataflow::Inlets;
+use crate::scanner::{Scanned, Scanner};
+use crate::{Committed, Fault, Harvest, Incarnation, Order, Phase, Seal};
+
+/// How many small steps a job may have uncommitted. A step of a whole epoch's bytes counts as half of them.
+const UNCOMMITTED_STEPS: u32 = 512;
+
+/// A step that has been fed, on its way to the supervisor.
+pub(crate) struct Step {
+    pub seal: Seal,
+    /// Whether the actors were sent a barrier for it. They are spared one that would find them with nothing new.
+    pub has_barrier: bool,
+}
+
+pub(crate) struct Feed<'a> {
+    incarnation: &'a Incarnation,
+    inlets: Inlets,
+    steps: mpsc::UnboundedSender<Step>,
+    uncommitted: Arc<Semaphore>,
+    /// What was sent in this step, if anything.
+    bytes: Option<usize>,
+}
+
+pub(crate) async fn run(
+    mut feed: Feed<'_>,
+    committed: Arc<Committed>,
+    mut orders: mpsc::UnboundedReceiver<Order>,
+) -> Result<Infallible, Fault> {
+    let job = &feed.incarnation.job;
+    let (progress, position) = (committed.progress[&job.id].clone(), committed.position(job.id));
+    let offsets = committed.pile(job.id, crate::progress::OFFSETS).map(|pile| pile.contents());
+    // A job runs for ever, and must not keep the files of the commit that it started from.
+    drop(committed);
+    let position = match (job.kind(), progress.phase) {
+        (Kind::View, Phase::Snapshot { scans }) => feed.scan(progress.snapshot_epoch, scans).await?,
+        _ => position.expect("only a view that is scanning has no position"),
+    };
+    match job.kind() {
+        Kind::Source => source::run(feed, position, offsets, orders).await,
+        Kind::Table => loop {
+            match orders.recv().await {
+                Some(Order::Barrier(epoch, writes)) => feed.write(epoch, &writes).await,
+                Some(Order::Read(_) | Order::Skip(_)) => {}
+                None => std::future::pending().await,
+            }
+        },
+        _ => follow::run(feed, position).await,
+    }
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(incarnation: &'a Incarnation, inlets: Inlets, steps: mpsc::UnboundedSender<Step>) -> Self {
+        Self {
+            incarnation,
+            inlets,
+            steps,
+            uncommitted: Arc::new(Semaphore::new(UNCOMMITTED_STEPS as usize)),
+            bytes: None,
+        }
+    }
+
+    /// One epoch of a table.
+    async fn write(&mut self, epoch: Epoch, writes: &[Chunk]) {
+        let schema = self.incarnation.job.schema.arrow();
+        // A write may have been checked before a column was added.
+        let rows = Chunk::concat(writes).widened(schema.fields().iter().map(|field| field.data_type()));
+        self.send_changes(epoch, &rows).await;
+        self.end_epoch(epoch, Harvest::default()).await;
+    }
+
+    /// The Snapshot phase of a view. It returns the position at which it ends.
+    async fn scan(&mut self, epoch: Epoch, scans: Vec<crate::Scan>) -> Result<Epoch, Fault> {
+        let mut scanner = Scanner::start(self.incarnation, epoch, scans, self.projections()).await?;
+        loop {
+            match scanner.next().await? {
+                Scanned::Rows(input, rows) => self.send_input(input, epoch, &rows).await,
+                Scanned::Marker(scans) => {
+                    self.inlets.send_barrier(epoch, true);
+                    // A marker takes all the room there is, so a crash costs one marker's rows and those since.
+                    self.hand_in(Seal::new(Phase::Snapshot { scans }), true, UNCOMMITTED_STEPS).await;
+                }
+                Scanned::Done => break,
+            }
+        }
+        self.inlets.send_values(epoch).await;
+        // Even with no rows this barrier is needed: it is where an aggregate with no key emits its one row.
+        self.bytes.get_or_insert(0);
+        self.end_epoch(epoch, Harvest::default()).await;
+        Ok(epoch)
+    }
+
+    /// The columns to read of each input.
+    fn projections(&self) -> Vec<Projection> {
+        self.incarnation.job.inputs.iter().map(|input| self.inlets.projection(&input.name, &input.schema)).collect()
+    }
+
+    async fn send_input(&mut self, input: usize, epoch: Epoch, rows: &Chunk) {
+        self.count(rows);
+        self.inlets.send_relation(&self.incarnation.job.inputs[input].name, epoch, rows).await;
+    }
+
+    async fn send_changes(&mut self, epoch: Epoch, rows: &Chunk) {
+        self.count(rows);
+        self.inlets.send_changes(epoch, rows).await;
+    }
+
+    fn count(&mut self, rows: &Chunk) {
+        if !rows.is_empty() {
+            *self.bytes.get_or_insert(0) += rows.bytes();
+            self.incarnation.handle.rows_in.add(rows.len() as u64);
+        }
+    }
+
+    /// Ends every epoch through `epoch`. `harvest` is what the feed itself has to commit with it.
+    async fn end_epoch(&mut self, epoch: Epoch, harvest: Harvest) {
+        if self.bytes.is_some() {
+            self.inlets.send_barrier(epoch, false);
+        }
+        let half = UNCOMMITTED_STEPS as usize / 2;
+        let cost =
+            self.bytes.unwrap_or(0).saturating_mul(half) / self.incarnation.shared.environment.tuning.epoch_bytes;
+        // The coordinator bounds what a live job has uncommitted, and the commit that would make room waits for it.
+        let cost = if self.incarnation.handle.is_live() { 0 } else { cost.clamp(1, half) as u32 };
+        let seal = Seal { harvest, ..Seal::new(Phase::Log { position: epoch }) };
+        self.hand_in(seal, self.bytes.is_some(), cost).await;
+    }
+
+    async fn hand_in(&mut self, mut seal: Seal, has_barrier: bool, cost: u32) {
+        self.bytes = None;
+        seal.share = self.uncommitted.clone().acquire_many_owned(cost).await.ok();
+        drop(self.steps.send(Step { seal, has_barrier }));
+    }
+}

@@ -1,0 +1,218 @@
+//! The feed of a source. Whatever goes wrong with the connector stops its rows, and never its barriers.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use futures::stream::{self, LocalBoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, sleep_until};
+use weir_connectors::{Batch, OffsetChanges, Offsets, Read, Rejected, Source, Stuck};
+use weir_graph::Definition;
+use weir_snapshot::{Epoch, Key, Sum};
+
+use super::Feed;
+use super::offsets::Ledger;
+use crate::pace::{Bucket, Grant};
+use crate::{ERRORS, Fault, Harvest, Incarnation, News, Order, backoff, errors};
+
+/// What reading gives, in the order of the records.
+enum Input {
+    Batch(Batch),
+    Idle { waiting_on: Option<String> },
+}
+
+type Inputs<'a> = LocalBoxStream<'a, Result<Input, Fault>>;
+
+struct SourceFeed<'a> {
+    feed: Feed<'a>,
+    ledger: Ledger,
+    /// The epoch being filled.
+    epoch: Epoch,
+    /// What is to be committed with it, beside its rows.
+    harvest: Harvest,
+    /// How much is in it, once anything is.
+    bytes: Option<usize>,
+    /// The connector, while it is open.
+    inputs: Option<Inputs<'a>>,
+    is_reading: bool,
+    stuck: Option<Stuck>,
+    failures: u32,
+}
+
+pub(super) async fn run(
+    feed: Feed<'_>,
+    position: Epoch,
+    offsets: Option<Sum>,
+    mut orders: mpsc::UnboundedReceiver<Order>,
+) -> Result<Infallible, Fault> {
+    let incarnation = feed.incarnation;
+    let ledger = Ledger::load(&incarnation.store(), offsets).await?;
+    let (harvest, bytes, inputs, is_reading, stuck, failures) = Default::default();
+    let mut source =
+        SourceFeed { feed, ledger, epoch: position.next(), harvest, bytes, inputs, is_reading, stuck, failures };
+    loop {
+        let has_room = source.bytes.unwrap_or(0) < incarnation.shared.environment.tuning.epoch_bytes;
+        tokio::select! {
+            biased;
+            Some(order) = orders.recv() => source.obey(order).await,
+            Some(input) = source.next(), if source.is_reading && has_room => source.take(input).await,
+            else => std::future::pending().await,
+        }
+    }
+}
+
+impl SourceFeed<'_> {
+    async fn next(&mut self) -> Option<Result<Input, Fault>> {
+        let (incarnation, offsets, failures) = (self.feed.incarnation, &self.ledger.offsets, self.failures);
+        self.inputs.get_or_insert_with(|| read(incarnation, offsets.clone(), failures)).next().await
+    }
+
+    async fn obey(&mut self, order: Order) {
+        match order {
+            Order::Barrier(epoch, _) => {
+                self.ledger.end_epoch(&mut self.harvest);
+                self.feed.end_epoch(epoch, std::mem::take(&mut self.harvest)).await;
+                (self.epoch, self.bytes) = (epoch.next(), None);
+            }
+            Order::Read(is_reading) => self.is_reading = is_reading,
+            Order::Skip(reply) => {
+                let stuck = self.stuck.take();
+                _ = reply.send(stuck.is_some());
+                if let Some(Stuck { rejected, past }) = stuck {
+                    self.pass(&[rejected], past, 0);
+                    self.recovered();
+                    self.inputs = None;
+                }
+            }
+        }
+    }
+
+    async fn take(&mut self, input: Result<Input, Fault>) {
+        let incarnation = self.feed.incarnation;
+        match input {
+            Ok(Input::Batch(Batch { rows, rejected, offsets, stuck })) => {
+                self.feed.send_changes(self.epoch, &rows).await;
+                self.pass(&rejected, offsets, rows.bytes());
+                incarnation.note(|activity| (activity.drained_at, activity.waiting_on) = (None, None));
+                let Some(stuck) = stuck else { return self.recovered() };
+                let Rejected { location, message, .. } = &stuck.rejected;
+                let help = "fix the record, pass it with `weir job … skip`, or set on_error = \"skip\" to send such records to weir_errors";
+                self.fail(format!("{location}: {message}\nhelp: {help}"));
+                self.stuck = Some(stuck);
+            }
+            Ok(Input::Idle { waiting_on }) => {
+                self.recovered();
+                let drained_at = Some(self.last_filled());
+                incarnation.note(|activity| (activity.drained_at, activity.waiting_on) = (drained_at, waiting_on));
+            }
+            Err(fault) => {
+                self.stuck = None;
+                self.fail(fault.to_string());
+            }
+        }
+    }
+
+    /// Moves the offsets past some records, of which `rejected` are set aside and the others took `bytes`.
+    fn pass(&mut self, rejected: &[Rejected], mut offsets: OffsetChanges, mut bytes: usize) {
+        let Incarnation { shared, handle, .. } = self.feed.incarnation;
+        offsets.retain(|(key, value)| self.ledger.offsets.get(key) != value.as_ref());
+        if rejected.is_empty() && offsets.is_empty() && self.feed.bytes.is_none() {
+            return;
+        }
+        if !rejected.is_empty() {
+            let errors = errors::of_source(rejected, (shared.environment.clock)());
+            bytes += errors.bytes();
+            handle.rows_rejected.add(rejected.len() as u64);
+            self.harvest.pile(ERRORS, &Key::Row).push(Epoch(0), errors);
+        }
+        self.ledger.apply(offsets);
+        if self.bytes.is_none() {
+            self.feed.incarnation.report(News::Changed(self.epoch));
+        }
+        bytes += self.bytes.unwrap_or(0);
+        self.bytes = Some(bytes);
+        if bytes >= shared.environment.tuning.epoch_bytes {
+            self.feed.incarnation.report(News::Due(self.epoch));
+        }
+    }
+
+    /// The epoch that holds the last of what has been read.
+    fn last_filled(&self) -> Epoch {
+        if self.bytes.is_some() { self.epoch } else { self.epoch.previous() }
+    }
+
+    /// Closes the connector. It is opened again after a while, in case the cause has been mended.
+    fn fail(&mut self, cause: String) {
+        let (incarnation, mut epoch) = (self.feed.incarnation, self.last_filled());
+        (self.inputs, self.failures) = (None, self.failures.saturating_add(1));
+        match incarnation.note(|activity| activity.stuck.clone()) {
+            Some((since, known)) if known == cause => epoch = since,
+            _ => tracing::error!("source `{}`: {cause}", incarnation.job.name),
+        }
+        incarnation.note(|activity| (activity.stuck, activity.drained_at) = (Some((epoch, cause)), None));
+    }
+
+    fn recovered(&mut self) {
+        (self.stuck, self.failures) = (None, 0);
+        self.feed.incarnation.note(|activity| activity.stuck = None);
+    }
+}
+
+/// Opens the connector at `offsets`, and reads it at the source's pace, decoding on all cores.
+fn read(incarnation: &Incarnation, offsets: Offsets, failures: u32) -> Inputs<'_> {
+    let environment = &incarnation.shared.environment;
+    let rate = if let Definition::Source(source) = &incarnation.job.definition { source.rate_limit } else { None };
+    let opened = async move {
+        if failures > 0 {
+            sleep(backoff(failures)).await;
+        }
+        let (connectors, job) = (Arc::clone(&environment.connectors), incarnation.job.clone());
+        let source = environment.io.run(move || connectors.source(&job, &offsets)).await?;
+        Ok(Reader { incarnation, source, bucket: Bucket::new(rate, Instant::now()), was_idle: false })
+    };
+    let reads = |reader| stream::try_unfold(reader, |reader: Reader<'_>| Fault::catch(reader.read()));
+    let decode = |read| match read {
+        Ok(Read::Records { decode, .. }) => {
+            let decoded = environment.foreground.pool.run(decode);
+            Fault::catch(async { Ok(Input::Batch(decoded.await?)) }).boxed_local()
+        }
+        Ok(Read::Idle { waiting_on }) => std::future::ready(Ok(Input::Idle { waiting_on })).boxed_local(),
+        Err(fault) => std::future::ready(Err(fault)).boxed_local(),
+    };
+    let reads = stream::once(Fault::catch(opened)).map_ok(reads).try_flatten();
+    reads.map(decode).buffered(2 * environment.foreground.pool.depth()).boxed_local()
+}
+
+struct Reader<'a> {
+    incarnation: &'a Incarnation,
+    source: Box<dyn Source>,
+    bucket: Bucket,
+    was_idle: bool,
+}
+
+impl Reader<'_> {
+    async fn read(mut self) -> Result<Option<(Read, Self)>, Fault> {
+        let environment = &self.incarnation.shared.environment;
+        if self.was_idle {
+            sleep(environment.tuning.poll_interval).await;
+        }
+        let max_rows = loop {
+            match self.bucket.grant(Instant::now()) {
+                Grant::Rows(rows) => break rows.min(environment.tuning.step_rows),
+                Grant::At(then) => sleep_until(then).await,
+                Grant::Paused => std::future::pending().await,
+            }
+        };
+        let mut source = self.source;
+        let (read, source) = environment.io.run(move || (source.read(max_rows), source)).await;
+        let read = read?;
+        if let Read::Records { count, .. } = read {
+            self.bucket.spend(count as u64);
+        }
+        let ratio = source.progress().map(|(done, total)| if total == 0 { 1.0 } else { done as f64 / total as f64 });
+        self.incarnation.note(|activity| activity.read_ratio = ratio);
+        let was_idle = matches!(read, Read::Idle { .. });
+        Ok(Some((read, Self { source, was_idle, ..self })))
+    }
+}

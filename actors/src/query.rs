@@ -1,0 +1,170 @@
+//! A one-shot query: the Snapshot phase alone, on the same actors and operators as a view, storing nothing.
+
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::compute::{SortColumn, SortOptions, lexsort_to_indices};
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use weir_graph::plan::Query;
+use weir_graph::{JobId, Schema};
+use weir_snapshot::{CHUNK_ROWS, Chunk, Epoch, Projection, Store};
+
+use crate::dataflow::{Dataflow, Inlets, Layout, Message, Results};
+use crate::{Fault, Handle, Shared};
+
+/// A query over fewer bytes than this runs on one actor, beside live work. A larger one gives way to it.
+const SMALL_QUERY_BYTES: u64 = 16 << 20;
+
+/// A query that has made this many errors has failed, whether or not some would cancel.
+const MAX_ERRORS: usize = 1 << 20;
+
+/// Reads some columns of a relation.
+pub type Reader = Box<dyn FnOnce(&Store, &Projection) -> BoxStream<'static, weir_snapshot::Result<Chunk>> + Send>;
+
+/// A relation that a query reads.
+pub struct QueryInput {
+    /// Its name in the plan.
+    pub name: String,
+    /// Its columns.
+    pub schema: Schema,
+    /// About how much there is to read.
+    pub bytes: u64,
+    /// Reads it.
+    pub read: Reader,
+}
+
+/// Why a query has no answer.
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    /// Some row has no value, for this reason.
+    #[error("{0}")]
+    Row(String),
+    /// The answer is larger than was allowed.
+    #[error("the answer is too large")]
+    TooLarge,
+    /// It could not run.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+/// The rows of the answer, in order, each with the weight 1. Dropping the future stops the query.
+pub async fn run_query(
+    shared: &Arc<Shared>,
+    query: &Query,
+    mut inputs: Vec<QueryInput>,
+    max_bytes: usize,
+) -> Result<Chunk, QueryError> {
+    let is_small = inputs.iter().map(|input| input.bytes).sum::<u64>() < SMALL_QUERY_BYTES;
+    let handle = Arc::new(Handle::default());
+    handle.live_after.update(|live| *live = is_small.then_some(Epoch(0)));
+    let lane = shared.environment.lane(is_small);
+    let parallelism = if is_small { 1 } else { lane.arbiters.len().min(weir_snapshot::VNODES) };
+    let layout = Layout { shared, job: JobId(0), handle: &handle, plan: &query.plan, parallelism };
+    let (mut dataflow, inlets, results) = Dataflow::for_query(&layout);
+    inputs.sort_by_key(|input| input.bytes);
+    tokio::select! {
+        biased;
+        fault = dataflow.fault() => Err(fault.into()),
+        Err(fault) = Fault::catch(feed(shared.store.on(&lane.pool), inlets, inputs)) => Err(fault.into()),
+        rows = collect(query, results, max_bytes.min(i32::MAX as usize / 2)) => rows,
+    }
+}
+
+async fn feed(store: Store, mut inlets: Inlets, inputs: Vec<QueryInput>) -> Result<(), Fault> {
+    for QueryInput { name, schema, read, .. } in inputs {
+        let mut parts = read(&store, &inlets.projection(&name, &schema));
+        while let Some(rows) = parts.try_next().await? {
+            inlets.send_relation(&name, Epoch(0), &rows).await;
+        }
+    }
+    inlets.send_values(Epoch(0)).await;
+    inlets.send_barrier(Epoch(0), false);
+    Ok(())
+}
+
+async fn collect(query: &Query, mut results: Results, max_bytes: usize) -> Result<Chunk, QueryError> {
+    // If no row can be retracted, those past the limit can be let go as they come.
+    let wanted = query.limit.filter(|_| query.plan.schema.append_only).map(|limit| limit.saturating_add(query.offset));
+    let (mut chunks, mut rows, mut bytes) = (Vec::new(), 0, 0);
+    let (mut errors, mut error_count) = (Vec::new(), 0);
+    while results.senders > 0 && !(query.order.is_empty() && wanted.is_some_and(|wanted| rows >= wanted)) {
+        tokio::select! {
+            biased;
+            Some(error) = results.errors.recv() => {
+                error_count += error.len();
+                errors.push(error);
+                if error_count > MAX_ERRORS {
+                    break;
+                }
+            }
+            Some((_, message)) = results.inbox.recv() => match message {
+                Message::Barrier(_) => results.senders -= 1,
+                Message::Rows { rows: chunk, .. } => {
+                    (rows, bytes) = (rows + chunk.len(), bytes + chunk.bytes());
+                    chunks.push(chunk);
+                }
+            },
+            // An actor has failed, and says so itself.
+            else => std::future::pending().await,
+        }
+        let is_crowded = wanted.is_some_and(|wanted| rows > wanted.saturating_mul(2).max(8 * CHUNK_ROWS));
+        if is_crowded || bytes / 2 > max_bytes {
+            let kept = first_rows(query, &chunks, wanted);
+            (rows, bytes, chunks) = (kept.len(), kept.bytes(), vec![kept]);
+            if bytes > max_bytes {
+                return Err(QueryError::TooLarge);
+            }
+        }
+    }
+    errors.extend(std::iter::from_fn(|| results.errors.try_recv().ok()));
+    if let [messages, records] = Chunk::concat(&errors).consolidated().columns()
+        && !messages.is_empty()
+    {
+        let (message, record) = (messages.as_string::<i32>().value(0), records.as_string::<i32>().value(0));
+        return Err(QueryError::Row(crate::errors::describe(message, record)));
+    }
+    let end = query.limit.map(|limit| limit.saturating_add(query.offset));
+    expand(query, &first_rows(query, &chunks, end), max_bytes)
+}
+
+/// The first `limit` weighted rows of `chunks`, in the query's order.
+fn first_rows(query: &Query, chunks: &[Chunk], limit: Option<usize>) -> Chunk {
+    let mut rows = Chunk::concat(chunks);
+    if rows.weights().iter().any(|weight| *weight < 0) {
+        rows = rows.consolidated();
+    }
+    if query.order.is_empty() || rows.is_empty() {
+        return rows.slice(0, rows.len().min(limit.unwrap_or(usize::MAX)));
+    }
+    let column = |key: &weir_graph::plan::SortKey| SortColumn {
+        values: weir_operators::comparable(&rows.columns()[key.column]),
+        options: Some(SortOptions { descending: key.descending, nulls_first: key.nulls_first }),
+    };
+    let order = lexsort_to_indices(&query.order.iter().map(column).collect::<Vec<_>>(), limit);
+    rows.take(order.expect("every type that a plan uses has an order").values())
+}
+
+/// The answer: a row for each copy, within the offset and the limit.
+fn expand(query: &Query, rows: &Chunk, max_bytes: usize) -> Result<Chunk, QueryError> {
+    if rows.is_empty() {
+        let columns = query.columns.iter().map(|column| arrow::array::new_empty_array(&column.ty.arrow()));
+        return Ok(Chunk::from_columns(columns.collect(), Vec::new()));
+    }
+    let rows = rows.project(&(0..query.columns.len()).collect::<Vec<_>>());
+    let (mut skip, mut left) = (query.offset, query.limit.unwrap_or(usize::MAX));
+    let (mut indices, mut bytes) = (Vec::new(), rows.bytes());
+    for (row, weight) in (0..).zip(rows.weights()) {
+        let copies = usize::try_from(*weight).unwrap_or(0);
+        let taken = copies.saturating_sub(skip).min(left);
+        (skip, left) = (skip.saturating_sub(copies), left - taken);
+        if taken > 1 {
+            bytes = bytes.saturating_add(rows.slice(row as usize, 1).bytes().saturating_mul(taken - 1));
+        }
+        if bytes > max_bytes {
+            return Err(QueryError::TooLarge);
+        }
+        indices.extend(std::iter::repeat_n(row, taken));
+    }
+    Ok(rows.take_weighted(&indices, vec![1; indices.len()]))
+}
