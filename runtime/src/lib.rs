@@ -1,1 +1,51 @@
-//! SQL views kept up to date, exactly once, in one process.
+//! Weir keeps SQL views up to date as their inputs change, exactly once, in one process.
+//!
+//! At every epoch it commits, a view holds exactly what its query gives on its inputs at that epoch.
+//!
+//! ```
+//! use serde_json::{Value, json};
+//! use weir::{Graph, Runtime};
+//!
+//! # futures::executor::block_on(async {
+//! let graph = Graph::builder()
+//!     .table("orders", "id bigint primary key, customer text, total bigint")
+//!     .view("spend", "select customer, sum(total) as total from orders group by customer")
+//!     .build()?;
+//! let weir = Runtime::in_memory(graph).await?;
+//!
+//! weir.table("orders")?.insert([json!({"id": 1, "customer": "a", "total": 30})]).await?;
+//! let rows: Vec<Value> = weir.query("select total from spend where customer = $1").bind("a").rows().await?;
+//! assert_eq!(rows, [json!({"total": 30})]);
+//! weir.shutdown().await
+//! # }).unwrap();
+//! ```
+
+mod apply;
+mod builder;
+mod catch_up;
+mod coordinator;
+mod error;
+mod error_log;
+mod job;
+mod metrics;
+mod query;
+mod runtime;
+mod status;
+mod subscription;
+mod write;
+
+pub use arrow;
+pub use weir_graph::{
+    Action, Backfill, Column, Definition, Fate, FileSink, FileSource, Format, Graph, Kind, OnError, Place, Settings,
+    Since, Sink, SinkConnector, SinkMode, Source, SourceConnector, Table, Template, Type, View,
+};
+
+pub use self::apply::{Apply, Explained, check};
+pub use self::builder::Builder;
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::job::Job;
+pub use self::query::{Answer, Query};
+pub use self::runtime::Runtime;
+pub use self::status::{ActorStatus, BackfillStatus, FragmentStatus, JobStatus, ScanStatus, State, Status};
+pub use self::subscription::{Changes, Event, Subscribe, Subscription};
+pub use self::write::{TableWriter, Write};

@@ -1,0 +1,179 @@
+//! Changing the graph while it runs, and checking one before it does.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use weir_actors::{BuiltIn, Committed, Connectors};
+use weir_graph::{Catalog, Change, Column, Definition, Facts, Fate, Graph, JobId, Kind, Settings, Since};
+use weir_snapshot::{Epoch, Time};
+
+use crate::coordinator::{Edit, Event, timeline};
+use crate::{Error, Result, Runtime};
+
+/// How to [apply](Runtime::apply) a graph.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Apply {
+    allow_drop: BTreeSet<String>,
+    dry_run: bool,
+}
+
+impl Apply {
+    /// Make the change, and refuse it if it would lose rows.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The relations whose rows may be lost.
+    pub fn allow_drop(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.allow_drop.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Whether only to say what would happen.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+}
+
+/// A job as it would run. See [`check`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explained {
+    /// Its name.
+    pub name: String,
+    /// Its kind.
+    pub kind: Kind,
+    /// Its columns.
+    pub columns: Vec<Column>,
+    /// Whether those were inferred from a source's data.
+    pub inferred: bool,
+    /// The relations that it reads.
+    pub inputs: Vec<String>,
+    /// Its fragments and exchanges, as text. A sink has none.
+    pub plan: String,
+}
+
+/// Checks a graph as a new store would, and returns its jobs, each after those it reads. It writes nothing, and
+/// blocks while it samples the files of sources that declare no columns.
+pub fn check(graph: &Graph) -> Result<Vec<Explained>> {
+    let (mut facts, connectors) = (Facts::default(), BuiltIn { base_dir: graph.base_dir.clone(), once: true });
+    let catalog = plan(&Catalog::default(), graph, &mut facts, &connectors)?.catalog;
+    let explain = |job: &Arc<weir_graph::Job>| {
+        Ok(Explained {
+            name: job.name.clone(),
+            kind: job.kind(),
+            columns: job.schema.columns.clone(),
+            inferred: facts.inferred.contains_key(&job.name),
+            inputs: job.inputs.iter().map(|input| input.name.clone()).collect(),
+            plan: if job.kind() == Kind::Sink { String::new() } else { job.plan()?.to_string() },
+        })
+    };
+    catalog.jobs.values().map(explain).collect()
+}
+
+/// What applying `graph` would make of `catalog`. Columns that it has to infer are added to `facts`.
+pub(crate) fn plan(catalog: &Catalog, graph: &Graph, facts: &mut Facts, connectors: &dyn Connectors) -> Result<Change> {
+    for (name, source) in catalog.uninferred(graph) {
+        if !facts.inferred.contains_key(name) {
+            let failed = |error| graph.error_in(name, weir_graph::Error::new(format!("{error:#}")));
+            let columns = connectors.infer(source).map_err(failed)?;
+            facts.inferred.insert(name.into(), columns);
+        }
+    }
+    Ok(catalog.apply(graph, facts)?)
+}
+
+impl Runtime {
+    /// Makes the running graph match `graph`, all of it or none, and returns each job's fate once that is committed.
+    /// Backfills go on afterwards. Jobs that were added through the API are left alone unless `graph` names them.
+    pub async fn apply(&self, graph: &Graph, how: Apply) -> Result<Vec<Fate>> {
+        let facts = Facts { allow_drop: how.allow_drop, ..Facts::default() };
+        self.apply_graph(Arc::new(graph.clone()), facts, how.dry_run).await
+    }
+
+    pub(crate) async fn apply_graph(&self, graph: Arc<Graph>, facts: Facts, dry_run: bool) -> Result<Vec<Fate>> {
+        let (settings, connectors) = (graph.runtime.clone(), self.inner.shared.environment.connectors.clone());
+        let change = move |catalog: &Catalog, mut facts: Facts| plan(catalog, &graph, &mut facts, &*connectors);
+        self.edit_with(Some(settings), facts, dry_run, change).await
+    }
+
+    /// Commits what `change` makes of the catalog.
+    pub(crate) async fn edit(
+        &self,
+        change: impl Fn(&Catalog, Facts) -> Result<Change> + Clone + Send + 'static,
+    ) -> Result<()> {
+        self.edit_with(None, Facts::default(), false, change).await.map(drop)
+    }
+
+    async fn edit_with(
+        &self,
+        settings: Option<Settings>,
+        mut facts: Facts,
+        dry_run: bool,
+        change: impl Fn(&Catalog, Facts) -> Result<Change> + Clone + Send + 'static,
+    ) -> Result<Vec<Fate>> {
+        let _turn = self.inner.editing.lock().await;
+        // The coordinator changes the catalog too, when it swaps a view. Then the change is worked out again.
+        loop {
+            let committed = self.committed();
+            let is_trimmed = |job: &JobId| committed.history(*job).is_some_and(|history| history.is_trimmed());
+            facts.trimmed = committed.catalog.jobs.keys().copied().filter(is_trimmed).collect();
+            let (from, facts, change) = (committed.catalog.clone(), facts.clone(), change.clone());
+            let planned = self.inner.shared.environment.io.run(move || change(&from, facts));
+            let Change { catalog, fates } = self.unless_closed(planned).await?;
+
+            let since = self.resolve_since(&committed, &catalog).await?;
+            let from = committed.catalog.clone();
+            let catalog = if catalog == *from { from.clone() } else { Arc::new(catalog) };
+            let edit = Edit { from, catalog, settings: settings.clone(), since };
+            edit.check(&committed)?;
+            drop(committed);
+            if dry_run || self.ask(|reply| Event::Edit(edit, reply)).await? {
+                return Ok(fates);
+            }
+        }
+    }
+
+    /// The epoch after which each new sink starts. A time becomes an epoch once, here.
+    async fn resolve_since(&self, committed: &Committed, catalog: &Catalog) -> Result<BTreeMap<JobId, Epoch>> {
+        let (shared, mut resolved) = (&self.inner.shared, BTreeMap::new());
+        for job in catalog.jobs.values().filter(|job| !committed.progress.contains_key(&job.id)) {
+            let Definition::Sink(sink) = &job.definition else { continue };
+            let epoch = match sink.since {
+                Some(Since::Epoch(epoch)) => Epoch(epoch),
+                Some(Since::Time(micros)) => {
+                    let (time, now) = (Time(micros), (shared.environment.clock)());
+                    let found =
+                        timeline::last_before(&shared.store, committed, time).await.map_err(Error::from_storage)?;
+                    if let Some(epoch) = found.filter(|_| time <= now) {
+                        epoch
+                    } else {
+                        let oldest = committed.oldest_since(job.inputs[0].id).unwrap_or_default()..=committed.epoch();
+                        let first =
+                            timeline::first_of(&shared.store, committed, oldest).await.map_err(Error::from_storage)?;
+                        let (epoch, first) = first.unwrap_or((committed.epoch(), committed.manifest.time));
+                        return Err(Error::invalid(format!(
+                            "sink `{}`: since is {}, but the log of `{}` covers {} to {}, which is epochs {epoch} to {}",
+                            job.name,
+                            show(time),
+                            sink.from,
+                            show(first),
+                            show(now),
+                            committed.epoch()
+                        )));
+                    }
+                }
+                _ => continue,
+            };
+            resolved.insert(job.id, epoch);
+        }
+        Ok(resolved)
+    }
+}
+
+fn show(time: Time) -> String {
+    let time = chrono::DateTime::from_timestamp_micros(time.0).unwrap_or_default();
+    time.to_rfc3339_opts(chrono::SecondsFormat::AutoSi, true)
+}

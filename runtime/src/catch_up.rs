@@ -1,0 +1,129 @@
+//! Waiting until every job has come as far as it can.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weir_actors::{Committed, Phase};
+use weir_graph::{Job, JobId, Kind, Role};
+use weir_snapshot::Epoch;
+
+use crate::coordinator::{Event, Health};
+use crate::job::POLL;
+use crate::{JobStatus, Result, Runtime, State};
+
+impl Runtime {
+    /// Waits until sources have read what they hold, and every job has committed that or cannot. Sinks and views on
+    /// timers do not wait for those. It returns the jobs that are failed, paused, or held back by one that is.
+    pub async fn catch_up(&self) -> Result<Vec<JobStatus>> {
+        self.on_control(async |runtime| {
+            runtime.until(|committed| committed.catalog.jobs.values().all(|job| runtime.is_drained(job))).await?;
+            loop {
+                let epoch = runtime.ask(Event::Flush).await?;
+                runtime.inner.shared.hurry_to.update(|hurry| *hurry = Some(epoch).max(*hurry));
+                let catalog = runtime.committed().catalog.clone();
+                runtime.until(|committed| runtime.unsettled(committed, epoch).is_empty()).await?;
+                // A swap takes one more epoch.
+                if runtime.committed().catalog.swap_groups() == catalog.swap_groups() {
+                    let is_held = |job: &JobStatus| {
+                        matches!(job.state, State::Failed | State::Paused)
+                            || job.epoch < epoch.0
+                            || job.backfill.is_some()
+                    };
+                    let jobs = runtime.status().await.jobs.into_iter();
+                    return Ok(jobs.filter(|job| is_held(job) || job.replacement.is_some()).collect());
+                }
+            }
+        })
+        .await
+    }
+
+    /// Waits until each sink has published all that its input has committed, or cannot.
+    pub(crate) async fn until_delivered(&self) -> Result<()> {
+        let is_owed = |committed: &Committed, job: &Job| {
+            let activity = self.inner.shared.handle(job.id).activity.lock().clone();
+            let goal = deliverable(committed, job, committed.epoch());
+            job.kind() == Kind::Sink && !self.is_stopped(committed, job) && goal.is_some() && activity.published < goal
+        };
+        self.until(|committed| !committed.catalog.jobs.values().any(|job| is_owed(committed, job))).await
+    }
+
+    /// Waits for the next commit after `seen`, or a moment.
+    pub(crate) async fn pause_for_news(&self, seen: Arc<Committed>) -> Result<()> {
+        let number = seen.manifest.number;
+        drop(seen);
+        drop(tokio::time::timeout(POLL, self.inner.shared.committed.wait(|last| last.manifest.number > number)).await);
+        if let Health::Halted(error) = self.inner.health.get() { Err(error) } else { Ok(()) }
+    }
+
+    async fn until(&self, holds: impl Fn(&Committed) -> bool) -> Result<()> {
+        loop {
+            let committed = self.committed();
+            if holds(&committed) {
+                return Ok(());
+            }
+            self.pause_for_news(committed).await?;
+        }
+    }
+
+    fn is_drained(&self, job: &Job) -> bool {
+        let activity = self.inner.shared.handle(job.id).activity.lock().clone();
+        let weir_graph::Definition::Source(source) = &job.definition else { return true };
+        let is_held = job.paused || source.rate_limit == Some(0) || job.role == Role::Retired;
+        is_held || activity.drained_at.is_some() || activity.stuck.is_some() || activity.is_failing()
+    }
+
+    /// Whether a view or a sink will go no further unless someone does something.
+    fn is_stopped(&self, committed: &Committed, job: &Job) -> bool {
+        let (handle, phase) = (self.inner.shared.handle(job.id), &committed.progress[&job.id].phase);
+        let activity = handle.activity.lock();
+        let is_scan_paused =
+            matches!(phase, Phase::Snapshot { .. }) && job.backfill_rate() == Some(0) && activity.is_scan_paused;
+        job.paused || matches!(phase, Phase::Lost { .. }) || is_scan_paused || activity.is_failing()
+    }
+
+    /// The jobs that have yet to come as near to `epoch` as they can.
+    fn unsettled(&self, committed: &Committed, epoch: Epoch) -> Vec<JobId> {
+        let mut reach = BTreeMap::<JobId, Option<Epoch>>::new();
+        let (views, sinks): (Vec<_>, Vec<_>) =
+            committed.catalog.jobs.values().partition(|job| job.kind() != Kind::Sink);
+        let mut unsettled = Vec::new();
+        for job in views {
+            let (position, snapshot_epoch) = (committed.position(job.id), committed.progress[&job.id].snapshot_epoch);
+            let goal = if job.kind() == Kind::View && job.role != Role::Retired && !self.is_stopped(committed, job) {
+                let inputs = job.inputs.iter().map(|input| reach[&input.id]).fold(Some(epoch), Ord::min);
+                inputs.filter(|inputs| *inputs >= snapshot_epoch)
+            } else {
+                None
+            };
+            unsettled.extend((position < goal).then_some(job.id));
+            reach.insert(job.id, position.max(goal));
+        }
+        for job in sinks.into_iter().filter(|job| !self.is_stopped(committed, job)) {
+            let goal = deliverable(committed, job, epoch);
+            let published = self.inner.shared.handle(job.id).activity.lock().published;
+            unsettled.extend((goal.is_some() && published < goal).then_some(job.id));
+        }
+        let will_swap = |group: &Vec<JobId>| {
+            let is_fit = |view: &JobId| {
+                committed.position(*view) >= Some(epoch) && crate::coordinator::is_fit_to_swap(committed, *view)
+            };
+            group.iter().all(|view| is_fit(view) && !self.is_stopped(committed, &committed.catalog.jobs[view]))
+        };
+        unsettled.extend(committed.catalog.swap_groups().into_iter().filter(will_swap).flatten());
+        unsettled
+    }
+}
+
+/// How far towards `epoch` a sink can be published from this commit, and of which relation.
+fn deliverable(committed: &Committed, sink: &Job, epoch: Epoch) -> Option<(Epoch, JobId)> {
+    let relation = sink.inputs.first().and_then(|input| committed.successor(input.id, &input.name))?;
+    let mut through = committed.position(relation)?.min(epoch);
+    let progress = &committed.progress[&sink.id];
+    let has_begun = progress.phase.position().is_some() && sink.reads(relation);
+    // A sink holds before the epochs at which its input is failed.
+    while let Some((_, failure)) = committed.failures(relation).find(|(_, failure)| failure.covers(through)) {
+        let can_begin = has_begun || (sink.reads(relation) && failure.from > progress.snapshot_epoch);
+        through = Epoch(failure.from.0.checked_sub(1).filter(|_| can_begin)?);
+    }
+    (has_begun || through >= progress.snapshot_epoch).then_some((through, relation))
+}

@@ -1,0 +1,322 @@
+//! The actix shell around the [`Protocol`]: it feeds it events, and carries out its actions.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture};
+use tokio::time::Instant;
+use weir_actors::{Committed, Fault, Incarnation, Report, Shared, Supervised, Watch};
+use weir_graph::{JobId, Settings};
+use weir_snapshot::{Compaction, Edits, Epoch};
+
+use super::commit::Proposal;
+use super::idempotency::Keys;
+use super::protocol::{Action, Event, Now, Protocol};
+use super::retention;
+use crate::metrics::Timings;
+use crate::{Error, ErrorKind};
+
+/// How often expiry, compaction and garbage are looked into on a graph that commits nothing.
+const HOUSEKEEPING: Duration = Duration::from_secs(1);
+
+/// A commit that has failed this often is taken to be stuck. A full disk is at once.
+const ATTEMPTS_BEFORE_STALL: u32 = 4;
+
+/// Whether the runtime can commit.
+#[derive(Clone, Debug)]
+pub(crate) enum Health {
+    Well,
+    Stalled(Error),
+    Halted(Error),
+    Closed,
+}
+
+pub(crate) struct Coordinator {
+    protocol: Protocol,
+    shared: Arc<Shared>,
+    health: Arc<Watch<Health>>,
+    timings: Arc<Timings>,
+    running: BTreeMap<JobId, Supervised>,
+    /// When each uncommitted barrier left.
+    barriers: VecDeque<(Epoch, Instant)>,
+    compaction: Round,
+    is_collecting: bool,
+    is_advance_queued: bool,
+    timer: Option<(Instant, SpawnHandle)>,
+}
+
+/// Where the one round of compaction is.
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    None,
+    /// It is running or waiting for a commit.
+    Begun,
+    Committing,
+    /// It failed, and the next waits for housekeeping.
+    Failed,
+}
+
+impl Coordinator {
+    /// Starts it on the caller's arbiter, with no job running yet.
+    pub async fn launch(
+        shared: Arc<Shared>,
+        health: Arc<Watch<Health>>,
+        timings: Arc<Timings>,
+        settings: Settings,
+    ) -> weir_snapshot::Result<Addr<Self>> {
+        let (committed, environment) = (shared.committed.get(), &shared.environment);
+        let keys = Keys::load(&shared.store, &committed).await?;
+        let (cores, patience) = (environment.foreground.arbiters.len(), environment.tuning.patience);
+        let protocol = Protocol::new(committed, keys, settings, cores, patience, now(&shared));
+        let (running, barriers, is_collecting, is_advance_queued, timer) = Default::default();
+        let compaction = Round::None;
+        Ok(Self {
+            protocol,
+            shared,
+            health,
+            timings,
+            running,
+            barriers,
+            compaction,
+            is_collecting,
+            is_advance_queued,
+            timer,
+        }
+        .start())
+    }
+
+    fn step(&mut self, event: Event, context: &mut Context<Self>) {
+        match &event {
+            Event::Stalled(error) => self.set_health(Health::Stalled(error.clone())),
+            Event::Halt(error) => self.set_health(Health::Halted(error.clone())),
+            _ => {}
+        }
+        self.protocol.step(event, now(&self.shared));
+        // Behind all that is in the mailbox, so that a burst of events is decided on once.
+        if !std::mem::replace(&mut self.is_advance_queued, true) {
+            context.address().do_send(Advance);
+        }
+    }
+
+    fn advance(&mut self, context: &mut Context<Self>) {
+        let now = now(&self.shared);
+        self.protocol.advance(now).into_iter().for_each(|action| self.act(action, context));
+        let deadline = self.protocol.deadline(now);
+        if deadline != self.timer.map(|(at, _)| at) {
+            self.timer.take().into_iter().for_each(|(_, timer)| _ = context.cancel_future(timer));
+            self.timer = deadline.map(|at| (at, context.run_later(at - now.instant, Self::advance)));
+        }
+    }
+
+    fn act(&mut self, action: Action, context: &mut Context<Self>) {
+        match action {
+            Action::Start { job, incarnation, parallelism } => {
+                let (id, shared, coordinator) = (job.id, self.shared.clone(), context.address().recipient());
+                let start = Incarnation {
+                    handle: shared.handle(id),
+                    shared,
+                    job,
+                    number: incarnation,
+                    parallelism,
+                    coordinator,
+                };
+                self.running.insert(id, Supervised::start(start, self.shared.committed.get()));
+            }
+            Action::Stop(job) => drop(self.running.remove(&job)),
+            Action::Flag(job, after) => self.shared.handle(job).live_after.update(|flag| *flag = after),
+            Action::Fault(job, fault) => self.note_fault(job, fault),
+            Action::Order(job, order) => {
+                self.running.get(&job).into_iter().zip([order]).for_each(|(job, order)| job.order(order))
+            }
+            Action::Issue(epoch) => {
+                self.barriers.push_back((epoch, Instant::now()));
+                self.shared.issued.update(|issued| *issued = epoch);
+            }
+            Action::Commit(proposal) => self.commit(*proposal, context),
+            Action::Edited(reply) => drop(reply.send(Ok(true))),
+            Action::Opened(reply) => drop(reply.send(Ok(()))),
+        }
+    }
+
+    fn note_fault(&self, job: JobId, fault: Option<(u32, String)>) {
+        let handle = self.shared.handle(job);
+        let known = std::mem::replace(&mut handle.activity.lock().fault, fault.clone());
+        let (Some((_, cause)), committed) = (fault, self.shared.committed.get()) else { return };
+        handle.restarts.add(1);
+        if let Some(job) = committed.catalog.jobs.get(&job).filter(|_| known.is_none_or(|(_, known)| known != cause)) {
+            tracing::error!("{} `{}` will be restarted: {cause}", job.kind(), job.name);
+        }
+    }
+
+    fn commit(&mut self, proposal: Proposal, context: &mut Context<Self>) {
+        if proposal.compaction.is_some() {
+            self.compaction = Round::Committing;
+        }
+        let (store, address, began) =
+            (self.shared.store.on(&self.shared.environment.commits), context.address(), Instant::now());
+        let on_retry = move |error: &weir_snapshot::Error, attempts| {
+            let error = Error::from_storage(error.clone());
+            if error.kind() == ErrorKind::Full || attempts >= ATTEMPTS_BEFORE_STALL {
+                address.do_send(Event::Stalled(error));
+            }
+        };
+        let commit = Fault::catch(async move { Ok(proposal.commit(&store, on_retry).await?) });
+        context.spawn(commit.into_actor(self).map(move |outcome, this, context| match outcome {
+            Ok(committed) => {
+                this.timings.commit.record(began.elapsed());
+                this.publish(Arc::new(committed), context);
+            }
+            Err(fault) => this.step(Event::Halt(Error::from_fault(fault)), context),
+        }));
+    }
+
+    /// Shows a commit to everybody, and only then lets the protocol acknowledge it.
+    fn publish(&mut self, committed: Arc<Committed>, context: &mut Context<Self>) {
+        let Shared { jobs, .. } = &*self.shared;
+        let last = self.shared.committed.get();
+        let is_new_catalog = !Arc::ptr_eq(&last.catalog, &committed.catalog);
+        for job in committed.catalog.jobs.keys().filter(|_| is_new_catalog) {
+            jobs.entry(*job).or_default();
+        }
+        self.shared.committed.update(|last| *last = committed.clone());
+        for job in last.catalog.jobs.keys() {
+            match committed.position(*job) {
+                Some(position) => self.shared.handle(*job).trim_tail(position),
+                None if committed.progress.contains_key(job) => {}
+                None => drop(jobs.remove(job)),
+            }
+        }
+        while let Some((_, left)) = self.barriers.pop_front_if(|(epoch, _)| *epoch <= committed.epoch()) {
+            self.timings.barrier.record(left.elapsed());
+        }
+        self.set_health(Health::Well);
+        if self.compaction == Round::Committing {
+            self.compaction = Round::None;
+        }
+        self.protocol.step(Event::Committed(committed), now(&self.shared));
+        self.advance(context);
+        self.compact(context);
+    }
+
+    fn set_health(&self, health: Health) {
+        let was = self.health.get();
+        match (&was, &health) {
+            (Health::Halted(_) | Health::Closed, _)
+            | (Health::Well, Health::Well)
+            | (Health::Stalled(_), Health::Stalled(_)) => return,
+            (_, Health::Stalled(error)) => tracing::error!("commits are stalled, and writes are refused: {error}"),
+            (_, Health::Halted(error)) => tracing::error!("nothing more will be committed: {error}"),
+            _ => tracing::info!("commits have resumed"),
+        }
+        self.health.update(|now| *now = health);
+    }
+
+    fn compact(&mut self, context: &mut Context<Self>) {
+        if self.compaction != Round::None || !matches!(self.health.get(), Health::Well) {
+            return;
+        }
+        let (committed, lane) = (self.shared.committed.get(), &self.shared.environment.background);
+        let (store, keeps) = (self.shared.store.on(&lane.pool), retention::keeps(&committed, self.protocol.settings()));
+        let Some(round) = Compaction::plan(&committed.manifest, &keeps, store.sizes(), now(&self.shared).time) else {
+            return;
+        };
+        self.compaction = Round::Begun;
+        let address = context.address();
+        lane.arbiters[0].spawn(async move {
+            address.do_send(Compacted(Fault::catch(async { Ok(round.run(&store).await?) }).await))
+        });
+    }
+
+    fn keep_house(&mut self, context: &mut Context<Self>) {
+        if let Err(damage) = self.shared.store.intact() {
+            return self.step(Event::Halt(Error::from_storage(damage)), context);
+        }
+        self.timings.run_upkeep();
+        let time = now(&self.shared).time;
+        if retention::has_expired(&self.shared.committed.get(), self.protocol.settings(), time) {
+            self.step(Event::Expired, context);
+        }
+        if self.compaction == Round::Failed {
+            self.compaction = Round::None;
+        }
+        self.compact(context);
+        // After a halt it is not known which manifest is the last, so nothing is known to be garbage.
+        if !self.is_collecting && !matches!(self.health.get(), Health::Halted(_)) {
+            self.is_collecting = true;
+            let store = self.shared.store.clone();
+            context.spawn(async move { store.collect(time).await }.into_actor(self).map(|outcome, this, _| {
+                this.is_collecting = false;
+                outcome.unwrap_or_else(|error| tracing::debug!("collecting garbage: {error}"));
+            }));
+        }
+    }
+}
+
+fn now(shared: &Shared) -> Now {
+    Now { instant: Instant::now(), time: (shared.environment.clock)() }
+}
+
+impl Actor for Coordinator {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Self::Context) {
+        self.shared.committed.get().catalog.jobs.keys().for_each(|job| drop(self.shared.jobs.entry(*job).or_default()));
+        context.run_interval(HOUSEKEEPING, Self::keep_house);
+    }
+}
+
+impl Message for Event {
+    type Result = ();
+}
+
+impl Handler<Event> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, event: Event, context: &mut Self::Context) {
+        self.step(event, context);
+    }
+}
+
+impl Handler<Report> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, report: Report, context: &mut Self::Context) {
+        self.step(Event::Report(report), context);
+    }
+}
+
+struct Advance;
+
+impl Message for Advance {
+    type Result = ();
+}
+
+impl Handler<Advance> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, _: Advance, context: &mut Self::Context) {
+        self.is_advance_queued = false;
+        self.advance(context);
+    }
+}
+
+struct Compacted(Result<Edits, Fault>);
+
+impl Message for Compacted {
+    type Result = ();
+}
+
+impl Handler<Compacted> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, Compacted(outcome): Compacted, context: &mut Self::Context) {
+        match outcome {
+            Ok(edits) => self.step(Event::Compacted(edits), context),
+            Err(fault) => {
+                tracing::warn!("compaction failed, and will be tried again: {fault}");
+                self.compaction = Round::Failed;
+            }
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! One commit: a file of runs, and then the manifest that names them with every job's definition and progress.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weir_actors::{Committed, ERRORS, Failure, Harvest, Phase, Progress, Scan, Seal, backoff};
+use weir_graph::{Catalog, Definition, Job, JobId, Kind, Role, Settings, Since};
+use weir_snapshot::{Chunk, Draft, Edits, Epoch, History, Key, Owner, Pile, PileId, Result, Run, Store, Time};
+
+use super::idempotency::KEYS;
+use super::{COORDINATOR, recovery, retention, timeline};
+use crate::{Error, ErrorKind};
+
+/// A change of the graph.
+#[derive(Debug)]
+pub(crate) struct Edit {
+    /// The catalog that it was worked out from. If another has been committed since, it is worked out again.
+    pub from: Arc<Catalog>,
+    pub catalog: Arc<Catalog>,
+    pub settings: Option<Settings>,
+    /// The epoch after which each new sink with a `since` in the past starts.
+    pub since: BTreeMap<JobId, Epoch>,
+}
+
+impl Edit {
+    /// Refuses a sink that would start outside its input's log.
+    pub fn check(&self, committed: &Committed) -> crate::Result<()> {
+        for (sink, since) in &self.since {
+            let sink = &self.catalog.jobs[sink];
+            let (input, last) = (&self.catalog.jobs[&sink.inputs[0].id], committed.epoch());
+            let oldest =
+                committed.oldest_since(input.id).unwrap_or(if input.kind() == Kind::View { last } else { Epoch(0) });
+            if !(oldest..=last).contains(since) {
+                let message = format!(
+                    "sink `{}`: since is epoch {since}, but the log of `{}` can be read after epochs {oldest} to {last}",
+                    sink.name, input.name
+                );
+                return Err(Error::new(ErrorKind::Invalid, message));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// All that goes into one commit.
+pub(crate) struct Proposal {
+    pub last: Arc<Committed>,
+    pub epoch: Epoch,
+    pub time: Time,
+    /// The epochs that it is the first to hold.
+    pub times: Vec<(Epoch, Time)>,
+    /// Each job's steps, in order.
+    pub seals: BTreeMap<JobId, Vec<Seal>>,
+    pub idempotency_keys: Chunk,
+    pub catalog: Arc<Catalog>,
+    pub since: BTreeMap<JobId, Epoch>,
+    /// Groups of rebuilt views that take over their names, if they are still fit to.
+    pub swaps: Vec<Vec<JobId>>,
+    pub compaction: Option<Edits>,
+    pub settings: Settings,
+}
+
+/// Where the runs of a draft go.
+enum Shelf {
+    Log(Owner),
+    Pile(PileId, Key),
+}
+
+impl Proposal {
+    /// Makes it durable. Errors that may pass are told to `on_retry`, with how many there have been, and waited out.
+    pub async fn commit(mut self, store: &Store, on_retry: impl Fn(&weir_snapshot::Error, u32)) -> Result<Committed> {
+        let mut next = Committed { catalog: self.catalog.clone(), ..Committed::clone(&self.last) };
+        (next.manifest.number, next.manifest.epoch, next.manifest.time) =
+            (next.manifest.number + 1, self.epoch, self.time);
+        if let Some(edits) = self.compaction.take() {
+            edits.apply(&mut next.manifest);
+        }
+        let (shelves, drafts): (Vec<_>, Vec<_>) = self.take_drafts(&mut next).into_iter().unzip();
+        let runs = persist(async || store.write(&drafts).await, &on_retry).await?;
+        drop(drafts);
+        shelves.into_iter().zip(runs).for_each(|(shelf, runs)| shelve(&mut next, shelf, runs));
+
+        let positions =
+            next.progress.iter().filter_map(|(job, progress)| Some((Owner(job.0), progress.phase.position()?)));
+        for (owner, position) in positions.chain([(COORDINATOR, self.epoch)]) {
+            let moved = next.manifest.histories.get_mut(&owner).filter(|history| history.position() != Some(position));
+            moved.into_iter().for_each(|history| Arc::make_mut(history).advance(position));
+        }
+        self.swaps.iter().for_each(|group| swap(&mut next, group));
+        let has_new_catalog = !Arc::ptr_eq(&next.catalog, &self.last.catalog);
+        if has_new_catalog {
+            remove_dropped(&mut next);
+            next.catalog
+                .clone()
+                .jobs
+                .values()
+                .for_each(|job| create(&mut next, &self.last.catalog, job, self.since.get(&job.id).copied()));
+        }
+        retention::trim(&mut next, &self.settings);
+        recovery::encode(&mut next, has_new_catalog);
+        persist(async || store.commit(&mut next.manifest).await, &on_retry).await?;
+        Ok(next)
+    }
+
+    /// Moves each job's progress on by its seals, and returns all that there is to write.
+    fn take_drafts(&mut self, next: &mut Committed) -> Vec<(Shelf, (Draft, Option<Key>))> {
+        next.manifest.histories.entry(COORDINATOR).or_insert_with(|| {
+            self.times.insert(0, (Epoch(0), self.last.manifest.time));
+            Arc::new(History::new(None, Epoch(0)))
+        });
+        let mut keys = Draft::default();
+        keys.push(Epoch(0), self.idempotency_keys.clone());
+        let mut drafts = vec![
+            (Shelf::Log(COORDINATOR), (timeline::draft(&self.times), None)),
+            (Shelf::Pile(KEYS, Key::Columns(vec![0])), (keys, None)),
+        ];
+        for (job, seals) in &mut self.seals {
+            let (Harvest { rows, piles, .. }, owner) = (advance(next, *job, seals), Owner(job.0));
+            drafts.push((Shelf::Log(owner), (rows, next.history(*job).and_then(|history| history.lookup_key()))));
+            drafts.extend(
+                piles.into_iter().map(|(pile, (key, draft))| (Shelf::Pile(PileId(owner, pile), key), (draft, None))),
+            );
+        }
+        drafts.retain(|(_, (draft, _))| !draft.is_empty());
+        drafts
+    }
+}
+
+async fn persist<T>(
+    mut attempt: impl AsyncFnMut() -> Result<T>,
+    on_retry: &impl Fn(&weir_snapshot::Error, u32),
+) -> Result<T> {
+    let mut failures = 0_u32;
+    loop {
+        failures = failures.saturating_add(1);
+        match attempt().await {
+            Err(error) if error.is_passing() => on_retry(&error, failures),
+            outcome => return outcome,
+        }
+        // Room on a disk is noticed within a second.
+        tokio::time::sleep(backoff(failures.min(5))).await;
+    }
+}
+
+/// Moves a job's progress past `seals`, and returns all that they produced.
+fn advance(next: &mut Committed, job: JobId, seals: &mut [Seal]) -> Harvest {
+    let is_view = next.catalog.jobs[&job].kind() == Kind::View;
+    let stored_errors = next.pile(job, ERRORS).filter(|_| is_view).map_or(0, |errors| errors.rows());
+    let progress = next.progress.get_mut(&job).expect("a job that runs has been committed");
+    let mut harvest = Harvest::default();
+    for seal in seals {
+        harvest.append(std::mem::take(&mut seal.harvest));
+        progress.phase = seal.phase.clone();
+        progress.receipt = seal.receipt.take().or(progress.receipt.take());
+        let Some(epoch) = seal.phase.position() else { continue };
+        // At a barrier no error has a negative weight, so their sum says whether there are any.
+        let is_failed = stored_errors.wrapping_add(harvest.errors) != 0;
+        match progress.failures.last_mut().filter(|failure| failure.healed.is_none()) {
+            Some(failure) if !is_failed => failure.healed = Some(epoch),
+            None if is_failed => progress.failures.push(Failure { from: epoch, healed: None }),
+            _ => {}
+        }
+    }
+    harvest
+}
+
+fn shelve(next: &mut Committed, shelf: Shelf, runs: Vec<Run>) {
+    let manifest = &mut next.manifest;
+    match shelf {
+        Shelf::Log(owner) => {
+            let history = manifest.histories.get_mut(&owner).expect("only a relation's job writes rows");
+            Arc::make_mut(history).append(runs, manifest.time);
+        }
+        Shelf::Pile(id, key) => {
+            Arc::make_mut(manifest.piles.entry(id).or_insert_with(|| Arc::new(Pile::new(key)))).append(runs)
+        }
+    }
+}
+
+/// Whether a rebuilt view could answer for its name: it is free of errors, and no older than what it replaces.
+pub(crate) fn is_fit_to_swap(committed: &Committed, view: JobId) -> bool {
+    let (Role::Replacement { of }, Some(position)) =
+        (committed.catalog.jobs[&view].role, committed.progress[&view].phase.position())
+    else {
+        return false;
+    };
+    committed.position(of) <= Some(position) && committed.failed_by(view, position).is_none()
+}
+
+fn swap(next: &mut Committed, group: &[JobId]) {
+    if !group.iter().all(|view| is_fit_to_swap(next, *view)) {
+        return;
+    }
+    let moves = group.iter().filter_map(|new| match next.catalog.jobs[new].role {
+        Role::Replacement { of } => {
+            Some((of, *new, next.failures(of).map(|(_, failure)| *failure).collect::<Vec<_>>()))
+        }
+        _ => None,
+    });
+    for (old, new, failures) in moves.collect::<Vec<_>>() {
+        next.progress.entry(old).and_modify(|progress| progress.failures = failures);
+        next.progress
+            .entry(new)
+            .and_modify(|progress| progress.named_at = progress.phase.position().unwrap_or_default());
+    }
+    next.catalog = Arc::new(next.catalog.swapped(group));
+}
+
+fn remove_dropped(next: &mut Committed) {
+    let jobs = &next.catalog.jobs;
+    let job_of = |owner: &Owner| jobs.get(&JobId(owner.0));
+    next.progress.retain(|job, _| jobs.contains_key(job));
+    next.manifest.histories.retain(|owner, _| *owner == COORDINATOR || job_of(owner).is_some());
+    next.manifest.piles.retain(|PileId(owner, _), _| {
+        *owner == COORDINATOR || job_of(owner).is_some_and(|job| job.role != Role::Retired)
+    });
+}
+
+/// Gives a new job its snapshot epoch and its first phase, in the commit that first holds its definition.
+fn create(next: &mut Committed, before: &Catalog, job: &Job, since: Option<Epoch>) {
+    if next.progress.contains_key(&job.id) {
+        return;
+    }
+    let snapshot_epoch = next.epoch();
+    let key = (!job.schema.append_only).then(|| job.schema.key.clone().map_or(Key::Row, Key::Columns));
+    let scan = |input: &weir_graph::Input| {
+        let start = next.history(input.id).expect("a job is created after its inputs").start();
+        Scan { start, cursor: start, rows_done: 0 }
+    };
+    let scanning = || Phase::Snapshot { scans: job.inputs.iter().map(scan).collect() };
+    let (phase, history) = match &job.definition {
+        Definition::View(_) => (scanning(), Some(History::new(key, snapshot_epoch))),
+        Definition::Sink(sink) if sink.since == Some(Since::Now) => (Phase::Log { position: snapshot_epoch }, None),
+        Definition::Sink(_) => (since.map_or_else(scanning, |position| Phase::Log { position }), None),
+        _ => {
+            // It has been empty since the beginning, so its log is whole from there.
+            let mut history = History::new(key, Epoch(0));
+            history.advance(snapshot_epoch);
+            (Phase::Log { position: snapshot_epoch }, Some(history))
+        }
+    };
+    // A name that meant another relation until now has no changes from before.
+    let named_at = if before.named(&job.name).is_some() { snapshot_epoch } else { Epoch(0) };
+    next.manifest.histories.extend(history.map(|history| (Owner(job.id.0), Arc::new(history))));
+    next.progress.insert(job.id, Progress { snapshot_epoch, named_at, phase, failures: Vec::new(), receipt: None });
+}

@@ -1,0 +1,23 @@
+//! The coordinator: the root supervisor. It issues barriers, decides what each commit holds, and starts and stops jobs.
+//!
+//! [`protocol`] decides, [`actor`] carries that out, and [`commit`] makes it durable.
+
+mod actor;
+mod commit;
+mod idempotency;
+mod protocol;
+mod recovery;
+mod retention;
+pub(crate) mod timeline;
+
+use weir_snapshot::Owner;
+
+pub(crate) use self::actor::{Coordinator, Health};
+pub(crate) use self::commit::{Edit, is_fit_to_swap};
+pub(crate) use self::idempotency::KeyDigest;
+pub(crate) use self::protocol::{Event, PendingWrite, Reply};
+pub(crate) use self::recovery::{create, recover};
+pub(crate) use self::retention::pinned_bytes;
+
+/// Owns what the coordinator stores for itself. No job has this id.
+const COORDINATOR: Owner = Owner(0);

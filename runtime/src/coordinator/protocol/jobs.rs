@@ -1,0 +1,232 @@
+//! Starting, stopping and restarting jobs.
+//!
+//! A job always starts from the last commit, and only while no commit is in progress. Stopping one throws away its
+//! uncommitted tail, so every job that has read from that tail is stopped too.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use weir_actors::{Fault, Order, Phase, Seal, backoff};
+use weir_graph::{Job, JobId, Kind, Role};
+use weir_snapshot::{Epoch, VNODES};
+
+use super::liveness::Standing;
+use super::{Action, Life, Now, Protocol};
+
+/// How long sources wait for new views over empty inputs to go live.
+const PRIMING: Duration = Duration::from_secs(5);
+
+/// A job that has run this long since its last fault is taken to work again.
+const PROBATION: Duration = Duration::from_secs(10);
+
+pub(super) struct JobState {
+    pub job: Arc<Job>,
+    parallelism: usize,
+    /// How often it has been started.
+    incarnation: u64,
+    pub run: Run,
+    /// Faults in a row.
+    failures: u32,
+    /// Until when sources wait for it.
+    pub priming_until: Option<Instant>,
+}
+
+pub(super) enum Run {
+    /// It starts once this time has come, unless it is paused or lost.
+    Stopped {
+        until: Instant,
+    },
+    Running(Running),
+}
+
+pub(super) struct Running {
+    started: Instant,
+    /// Its steps that are not committed.
+    pub seals: VecDeque<Seal>,
+    /// The last epoch that it has sealed.
+    pub sealed: Option<Epoch>,
+    pub standing: Standing,
+    /// Whether a source has been told to read.
+    is_reading: bool,
+}
+
+impl JobState {
+    /// Whether it is a table or a source. Barriers enter there, and it is live for as long as it runs.
+    pub fn is_input(&self) -> bool {
+        matches!(self.job.kind(), Kind::Table | Kind::Source)
+    }
+
+    pub fn running(&self) -> Option<&Running> {
+        if let Run::Running(running) = &self.run { Some(running) } else { None }
+    }
+
+    pub fn running_mut(&mut self) -> Option<&mut Running> {
+        if let Run::Running(running) = &mut self.run { Some(running) } else { None }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running().is_some()
+    }
+
+    pub fn is_incarnation(&self, incarnation: u64) -> bool {
+        self.is_running() && self.incarnation == incarnation
+    }
+
+    pub fn is_priming(&self, now: Now) -> bool {
+        self.priming_until.is_some_and(|until| now.instant < until)
+    }
+
+    pub fn seal(&mut self, seal: Seal) {
+        let Some(running) = self.running_mut() else { return };
+        running.sealed = seal.phase.position();
+        running.standing.note_progress();
+        running.seals.push_back(seal);
+    }
+
+    pub fn deadlines(&self, patience: Duration) -> [Option<Instant>; 3] {
+        match &self.run {
+            Run::Stopped { until } => [self.priming_until, Some(*until), None],
+            Run::Running(running) => {
+                let forgiven = (self.failures > 0).then(|| running.started + PROBATION);
+                [self.priming_until, forgiven, running.standing.deadline(patience)]
+            }
+        }
+    }
+
+    /// Whether running as it was started differs from running as `job` with `parallelism`.
+    fn is_outdated(&self, job: &Job, parallelism: usize) -> bool {
+        let old = &self.job;
+        let refresh = |job: &Job| job.refresh().filter(|_| job.role == Role::Current);
+        match job.kind() {
+            // A scan looks its rate up as it goes, and `on_error` is applied by those who read the view.
+            Kind::View => (old.paused, refresh(old), self.parallelism) != (job.paused, refresh(job), parallelism),
+            Kind::Table => (&old.schema, self.parallelism) != (&job.schema, parallelism),
+            Kind::Source => {
+                (&old.schema, &old.definition, self.parallelism) != (&job.schema, &job.definition, parallelism)
+            }
+            _ => (old.paused, &old.definition) != (job.paused, &job.definition),
+        }
+    }
+}
+
+impl Protocol {
+    /// Makes the jobs match the last commit.
+    pub(super) fn adopt_catalog(&mut self, now: Now) {
+        let committed = self.committed.clone();
+        let current = |id: &JobId| committed.catalog.jobs.get(id).filter(|job| job.role != Role::Retired);
+        for id in self.jobs.keys().copied().filter(|id| current(id).is_none()).collect::<Vec<_>>() {
+            self.stop(id, now);
+            self.jobs.remove(&id);
+        }
+        let mut has_changed = false;
+        for job in committed.catalog.jobs.keys().filter_map(current) {
+            let parallelism = job.parallelism().or(self.settings.parallelism).unwrap_or(self.cores).min(VNODES);
+            let Some(state) = self.jobs.get(&job.id) else {
+                let (run, priming_until) =
+                    (Run::Stopped { until: now.instant }, self.has_nothing_to_scan(job).then(|| now.instant + PRIMING));
+                self.jobs.insert(
+                    job.id,
+                    JobState { job: job.clone(), parallelism, incarnation: 0, run, failures: 0, priming_until },
+                );
+                has_changed = true;
+                continue;
+            };
+            let is_same = Arc::ptr_eq(&state.job, job) && state.parallelism == parallelism;
+            if (!is_same && state.is_outdated(job, parallelism)) || self.is_lost(job.id) {
+                self.stop(job.id, now);
+            }
+            has_changed |= !is_same;
+            self.jobs.entry(job.id).and_modify(|state| (state.job, state.parallelism) = (job.clone(), parallelism));
+        }
+        if has_changed || !self.swap_groups.is_empty() {
+            self.swap_groups = committed.catalog.swap_groups();
+        }
+    }
+
+    pub(super) fn start_jobs(&mut self, now: Now) {
+        let is_due = |state: &JobState| matches!(state.run, Run::Stopped { until } if until <= now.instant);
+        let is_held = |state: &JobState| (state.job.paused && !state.is_input()) || self.is_lost(state.job.id);
+        let due = self.jobs.values().filter(|state| self.in_flight.is_none() && is_due(state) && !is_held(state));
+        due.map(|state| state.job.id).collect::<Vec<_>>().into_iter().for_each(|job| self.start(job, now));
+
+        for (id, state) in self.jobs.iter_mut().filter(|(_, state)| state.failures > 0) {
+            if state.running().is_some_and(|running| running.started + PROBATION <= now.instant) {
+                state.failures = 0;
+                self.actions.push(Action::Fault(*id, None));
+            }
+        }
+    }
+
+    fn start(&mut self, id: JobId, now: Now) {
+        let Some(state) = self.jobs.get_mut(&id) else { return };
+        let sealed = self.committed.position(id);
+        let live_after = sealed.filter(|_| state.is_input());
+        let standing = Standing::new(live_after);
+        state.run =
+            Run::Running(Running { started: now.instant, seals: VecDeque::new(), sealed, standing, is_reading: false });
+        state.incarnation += 1;
+        self.actions.push(Action::Flag(id, live_after));
+        self.actions.push(Action::Start {
+            job: state.job.clone(),
+            incarnation: state.incarnation,
+            parallelism: state.parallelism,
+        });
+        for (epoch, _) in self.issued.iter().filter(|_| state.is_input()) {
+            self.actions.push(Action::Order(id, Order::Barrier(*epoch, self.writes.of(id, *epoch))));
+        }
+    }
+
+    /// Stops a job, and with it all that have read its tail. They start again as soon as they may.
+    pub(super) fn stop(&mut self, id: JobId, now: Now) {
+        let Some(state) = self.jobs.get_mut(&id) else { return };
+        if matches!(std::mem::replace(&mut state.run, Run::Stopped { until: now.instant }), Run::Stopped { .. }) {
+            return;
+        }
+        self.actions.extend([Action::Stop(id), Action::Flag(id, None)]);
+        let has_read_tail = |reader: &JobState| {
+            reader
+                .running()
+                .is_some_and(|running| running.standing.may_have_read_tail(self.committed.position(reader.job.id)))
+        };
+        let readers = self.jobs.values().filter(|reader| reader.job.reads(id) && has_read_tail(reader));
+        readers.map(|reader| reader.job.id).collect::<Vec<_>>().into_iter().for_each(|reader| self.stop(reader, now));
+    }
+
+    pub(super) fn fail(&mut self, id: JobId, fault: &Fault, now: Now) {
+        self.stop(id, now);
+        let Some(state) = self.jobs.get_mut(&id) else { return };
+        (state.failures, state.priming_until) = (state.failures.saturating_add(1), None);
+        state.run = Run::Stopped { until: now.instant + backoff(state.failures) };
+        self.actions.push(Action::Fault(id, Some((state.failures, fault.to_string()))));
+    }
+
+    /// Tells each source whether to read. None begins before the views that can be live from its first row are.
+    pub(super) fn steer_sources(&mut self, now: Now) {
+        let is_priming = self.jobs.values().any(|state| state.is_priming(now));
+        for (id, state) in self.jobs.iter_mut().filter(|(_, state)| state.job.kind() == Kind::Source) {
+            let may_read = matches!(self.life, Life::Open { .. }) && !state.job.paused;
+            let Some(running) = state.running_mut() else { continue };
+            let is_reading = may_read && (running.is_reading || !is_priming);
+            if std::mem::replace(&mut running.is_reading, is_reading) != is_reading {
+                self.actions.push(Action::Order(*id, Order::Read(is_reading)));
+            }
+        }
+    }
+
+    fn is_lost(&self, job: JobId) -> bool {
+        matches!(self.committed.progress[&job].phase, Phase::Lost { .. })
+    }
+
+    /// Whether `job` is a new view that nothing can keep from going live at once.
+    fn has_nothing_to_scan(&self, job: &Job) -> bool {
+        let is_ready = |upstream: &Arc<Job>| match upstream.kind() {
+            Kind::View => !upstream.paused && upstream.refresh().is_none(),
+            _ => self.committed.history(upstream.id).is_some_and(|history| history.is_empty()),
+        };
+        job.kind() == Kind::View
+            && self.committed.position(job.id).is_none()
+            && self.committed.upstream(job.id).all(is_ready)
+    }
+}

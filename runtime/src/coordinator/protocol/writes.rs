@@ -1,0 +1,121 @@
+//! Writes, from their arrival to their acknowledgement.
+//!
+//! A write enters with a barrier, so all of it is in one epoch. It is held here until that epoch is committed, so a
+//! table that restarts is given it again.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use weir_graph::{Catalog, JobId, Role};
+use weir_snapshot::{Chunk, Epoch, Time};
+
+use super::Reply;
+use crate::coordinator::KeyDigest;
+use crate::coordinator::idempotency::Keys;
+use crate::{Error, ErrorKind};
+
+/// How many writes, and how many bytes of them, may wait for a barrier. An empty queue takes any one.
+const MAX_WAITING: usize = 16_384;
+const MAX_WAITING_BYTES: usize = 128 << 20;
+
+/// A write that has been checked whole.
+pub(crate) struct PendingWrite {
+    rows: BTreeMap<JobId, Chunk>,
+    key: Option<KeyDigest>,
+    /// More than one if it was repeated before it was committed.
+    replies: Vec<Reply<Epoch>>,
+}
+
+impl PendingWrite {
+    pub fn new(rows: BTreeMap<JobId, Chunk>, key: Option<KeyDigest>, reply: Reply<Epoch>) -> Self {
+        Self { rows, key, replies: vec![reply] }
+    }
+
+    pub(super) fn refuse(mut self, error: &Error) {
+        self.answer(&Err(error.clone()));
+    }
+
+    fn answer(&mut self, outcome: &crate::Result<Epoch>) {
+        self.replies.drain(..).for_each(|reply| drop(reply.send(outcome.clone())));
+    }
+}
+
+pub(super) struct Writes {
+    keys: Keys,
+    waiting: Vec<PendingWrite>,
+    waiting_bytes: usize,
+    /// Those that have entered, with their epochs.
+    entered: VecDeque<(Epoch, PendingWrite)>,
+}
+
+impl Writes {
+    pub fn new(keys: Keys) -> Self {
+        Self { keys, waiting: Vec::new(), waiting_bytes: 0, entered: VecDeque::new() }
+    }
+
+    pub fn push(&mut self, mut write: PendingWrite, committed: Epoch) {
+        if let Some(key) = write.key {
+            if let Some(epoch) = self.keys.epoch_of(key).filter(|epoch| *epoch <= committed) {
+                return write.answer(&Ok(epoch));
+            }
+            let mut uncommitted = self.entered.iter_mut().map(|(_, write)| write).chain(&mut self.waiting);
+            if let Some(first) = uncommitted.find(|other| other.key == write.key) {
+                return first.replies.append(&mut write.replies);
+            }
+        }
+        if self.waiting.len() >= MAX_WAITING || self.waiting_bytes >= MAX_WAITING_BYTES {
+            let limit = format!("{MAX_WAITING} writes or {} MiB", MAX_WAITING_BYTES >> 20);
+            return write.refuse(&Error::new(ErrorKind::Busy, format!("the write queue is full: it holds {limit}")));
+        }
+        self.waiting_bytes += write.rows.values().map(Chunk::bytes).sum::<usize>();
+        self.waiting.push(write);
+    }
+
+    pub fn are_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Puts all that wait in `epoch`.
+    pub fn enter(&mut self, epoch: Epoch, catalog: &Catalog) {
+        self.waiting_bytes = 0;
+        for write in self.waiting.drain(..) {
+            if write.rows.keys().all(|table| catalog.jobs.get(table).is_some_and(|table| table.role == Role::Current)) {
+                self.entered.push_back((epoch, write));
+            } else {
+                write.refuse(&Error::conflict("a table was dropped while the write was waiting"));
+            }
+        }
+    }
+
+    /// What is written to `table` in `epoch`, in order.
+    pub fn of(&self, table: JobId, epoch: Epoch) -> Vec<Chunk> {
+        self.entered
+            .iter()
+            .filter(|(of, _)| *of == epoch)
+            .filter_map(|(_, write)| write.rows.get(&table).cloned())
+            .collect()
+    }
+
+    /// The first uncommitted epoch that writes to `table`.
+    pub fn first_epoch(&self, table: JobId) -> Option<Epoch> {
+        self.entered.iter().find(|(_, write)| write.rows.contains_key(&table)).map(|(epoch, _)| *epoch)
+    }
+
+    /// The change to the stored keys, for the commit of `epoch`.
+    pub fn commit_keys(&mut self, epoch: Epoch, now: Time) -> Chunk {
+        let committing = self.entered.iter().take_while(|(of, _)| *of <= epoch);
+        self.keys.update(committing.filter_map(|(epoch, write)| Some((write.key?, *epoch))), now)
+    }
+
+    pub fn acknowledge(&mut self, committed: Epoch) {
+        while let Some((epoch, mut write)) = self.entered.pop_front_if(|(epoch, _)| *epoch <= committed) {
+            write.answer(&Ok(epoch));
+        }
+    }
+
+    /// Refuses those that wait. Those that have entered stay, and their writers are told that they may yet commit.
+    pub fn give_up(&mut self, error: &Error) {
+        self.waiting_bytes = 0;
+        self.waiting.drain(..).for_each(|write| write.refuse(error));
+        self.entered.iter_mut().for_each(|(_, write)| write.answer(&Err(error.in_doubt())));
+    }
+}

@@ -1,0 +1,92 @@
+//! What must be kept of each relation. It is worked out from the jobs' phases at every commit, so no pin can leak.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use weir_actors::{Committed, Phase};
+use weir_graph::{Job, Kind, Role, Settings};
+use weir_snapshot::{Epoch, Keep, Owner, Time};
+
+use super::COORDINATOR;
+
+/// A view's spans of failure are looked over once it has this many.
+const MANY_FAILURES: usize = 16;
+
+pub(super) fn keeps(committed: &Committed, settings: &Settings) -> BTreeMap<Owner, Keep> {
+    let log_retention = |job: &Job| job.log_retention().unwrap_or(settings.log_retention);
+    let mut keeps = BTreeMap::new();
+    // The times of epochs are needed for as long as any log that expires.
+    let longest =
+        committed.catalog.jobs.values().map(|job| log_retention(job).max(job.retain().unwrap_or_default())).max();
+    keeps.insert(COORDINATOR, Keep { retention: longest.or(Some(settings.log_retention)), ..Keep::default() });
+    for job in committed.catalog.jobs.values() {
+        if job.kind() != Kind::Sink {
+            let retention = if job.schema.append_only { job.retain() } else { Some(log_retention(job)) };
+            keeps.entry(Owner(job.id.0)).or_default().retention = retention;
+        }
+        for (number, input) in job.inputs.iter().enumerate() {
+            let Some(pin) = committed.pin(job, number) else { continue };
+            let (keep, progress) = (keeps.entry(Owner(input.id.0)).or_default(), &committed.progress[&job.id]);
+            keep.log_from = Some(keep.log_from.map_or(pin, |other| other.min(pin)));
+            keep.contents_at
+                .extend(matches!(progress.phase, Phase::Snapshot { .. }).then_some(progress.snapshot_epoch));
+        }
+    }
+    keeps
+}
+
+/// How much of its inputs' logs `job` has yet to read. Rows that are kept for ever anyway are nobody's pin.
+pub(crate) fn pinned_bytes(committed: &Committed, job: &Job) -> u64 {
+    let pinned = |(number, input): (usize, &weir_graph::Input)| {
+        let (pin, relation) = (committed.pin(job, number)?, committed.catalog.jobs.get(&input.id)?);
+        let is_scanning = matches!(committed.progress[&job.id].phase, Phase::Snapshot { .. });
+        let unread = if is_scanning { committed.progress[&job.id].snapshot_epoch.next() } else { pin };
+        let expires = !relation.schema.append_only || relation.retain().is_some();
+        Some(committed.history(input.id).filter(|_| expires)?.log_bytes_from(unread))
+    };
+    job.inputs.iter().enumerate().filter_map(pinned).sum()
+}
+
+/// Whether time alone has made something unneeded.
+pub(super) fn has_expired(committed: &Committed, settings: &Settings, now: Time) -> bool {
+    let histories = &committed.manifest.histories;
+    keeps(committed, settings)
+        .iter()
+        .any(|(owner, keep)| histories.get(owner).is_some_and(|history| history.trimmed(keep, now).is_some()))
+}
+
+/// Cuts loose the jobs that pin too much, and takes out of `next` all that nothing needs.
+pub(super) fn trim(next: &mut Committed, settings: &Settings) {
+    let catalog = next.catalog.clone();
+    for job in catalog.jobs.values() {
+        if pinned_bytes(next, job) > settings.max_log_bytes {
+            let limit = ByteSize(settings.max_log_bytes);
+            let reason = format!("it fell behind by more log than max_log_bytes, {limit}, and must be reset");
+            tracing::error!("{} `{}`: {reason}", job.kind(), job.name);
+            next.progress.entry(job.id).and_modify(|progress| progress.phase = Phase::Lost { reason });
+        }
+        if next.progress[&job.id].failures.len() >= MANY_FAILURES {
+            forget_failures(next, job);
+        }
+    }
+    let now = next.manifest.time;
+    for (owner, keep) in keeps(next, settings) {
+        let Some(history) = next.manifest.histories.get_mut(&owner) else { continue };
+        if let Some(trimmed) = history.trimmed(&keep, now) {
+            *history = Arc::new(trimmed);
+        }
+    }
+}
+
+/// Forgets the spans that are older than every log in which they could matter.
+fn forget_failures(next: &mut Committed, view: &Job) {
+    let affected = next.catalog.jobs.values().filter(|job| job.role != Role::Retired || job.id == view.id);
+    let affected = affected.filter(|job| next.upstream(job.id).any(|upstream| upstream.id == view.id));
+    let oldest = |job: &Arc<Job>| next.history(job.id).map(|history| history.oldest_since()).or(next.position(job.id));
+    let oldest = affected.map(|job| oldest(job).unwrap_or(Epoch(0))).min();
+    let failures = next.progress.get_mut(&view.id).map(|progress| &mut progress.failures);
+    failures
+        .into_iter()
+        .for_each(|failures| failures.retain(|failure| failure.healed.is_none() || failure.healed > oldest));
+}

@@ -1,0 +1,201 @@
+//! Querying the last commit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use weir_actors::{Committed, Phase, QueryError, QueryInput, run_query};
+use weir_connectors::json::RowEncoder;
+use weir_graph::sql::{self, SqlError};
+use weir_graph::{Column, Job, Schema, plan};
+use weir_snapshot::{Chunk, Epoch, Projection, Store};
+
+use crate::error_log::{self, WEIR_ERRORS};
+use crate::{Error, ErrorKind, Result, Runtime};
+
+/// An answer's columns must each fit in one Arrow array.
+const MAX_ANSWER_BYTES: usize = 1000 << 20;
+
+/// A query that has not run yet. It is made by [`Runtime::query`].
+#[derive(Debug)]
+#[must_use]
+pub struct Query {
+    runtime: Runtime,
+    sql: String,
+    params: Vec<Result<serde_json::Value, String>>,
+    max_bytes: usize,
+}
+
+/// The rows that a query gave.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The epoch at which every relation was read.
+    pub epoch: u64,
+    /// The columns.
+    pub columns: Vec<Column>,
+    rows: Chunk,
+}
+
+impl Runtime {
+    /// A `select` over the last commit. Several relations are all read at one epoch, or the query is refused.
+    pub fn query(&self, sql: impl Into<String>) -> Query {
+        Query { runtime: self.clone(), sql: sql.into(), params: Vec::new(), max_bytes: MAX_ANSWER_BYTES }
+    }
+
+    /// The epoch at which `job` can be read, or why it cannot.
+    pub(crate) async fn readable_at(&self, committed: &Committed, job: &Job) -> Result<Epoch> {
+        let refusal = match &committed.progress[&job.id].phase {
+            Phase::Snapshot { .. } => "is still being built: it is in its snapshot phase".into(),
+            Phase::Lost { reason } => format!("is failed: {reason}"),
+            Phase::Log { position } => {
+                match error_log::cause(&self.inner.shared.store, committed, job, *position).await {
+                    Some(cause) => format!("is failed: {cause}"),
+                    None => return Ok(*position),
+                }
+            }
+        };
+        Err(Error::conflict(format!("{} `{}` {refusal}", job.kind(), job.name)))
+    }
+}
+
+impl Query {
+    /// Gives the next of `$1`, `$2`, … a value. It never becomes SQL text.
+    pub fn bind(mut self, value: impl Serialize) -> Self {
+        self.params.push(serde_json::to_value(value).map_err(|error| error.to_string()));
+        self
+    }
+
+    /// Refuses an answer larger than this. The default, and the most, is 1,000 MiB.
+    pub fn max_bytes(mut self, max_bytes: usize) -> Self {
+        self.max_bytes = max_bytes.min(MAX_ANSWER_BYTES);
+        self
+    }
+
+    /// Runs it, and reads each row as a `T`, by its columns' names.
+    pub async fn rows<T: DeserializeOwned>(self) -> Result<Vec<T>> {
+        self.run().await?.rows()
+    }
+
+    /// Runs it. Dropping the future stops it.
+    pub async fn run(self) -> Result<Answer> {
+        let Self { runtime, sql, params, max_bytes } = self;
+        let params = (1..)
+            .zip(params)
+            .map(|(number, value)| value.map_err(|cause| Error::invalid(format!("${number}: {cause}"))));
+        let params: Vec<_> = params.collect::<Result<_>>()?;
+        let (shared, committed) = (&runtime.inner.shared, runtime.committed());
+        let catalog = committed.catalog.clone();
+        let planned = shared.environment.foreground.pool.run(move || {
+            let mut schemas: BTreeMap<String, Schema> = catalog.schemas();
+            schemas.insert(WEIR_ERRORS.into(), error_log::schema());
+            Ok((sql::plan_query(&sql, &params, &schemas)?, sql::references(&sql)?))
+        });
+        let (query, references) =
+            planned.await.map_err(|error: SqlError| Error::invalid(error.message).with_help(error.help))?;
+
+        // All that it names is checked, whether or not the plan still reads it.
+        let is_named = |job: &&Arc<Job>| {
+            let is_current = committed.catalog.named(&job.name).is_some_and(|named| named.id == job.id);
+            references.iter().any(|name| name.eq_ignore_ascii_case(&job.name)) && is_current
+        };
+        let relations: Vec<_> = committed.catalog.jobs.values().filter(is_named).collect();
+        let mut epoch = committed.epoch();
+        for job in &relations {
+            epoch = runtime.readable_at(&committed, job).await?;
+            if relations.len() > 1 && epoch < committed.epoch() {
+                let (kind, name, last) = (job.kind(), &job.name, committed.epoch());
+                let message =
+                    format!("{kind} `{name}` is behind, at epoch {epoch} of {last}, so it can only be read alone");
+                return Err(Error::conflict(message));
+            }
+        }
+        let read = query.plan.relations();
+        let relations = relations.into_iter().filter(|job| read.contains(&job.name.as_str()));
+        let mut inputs: Vec<_> = relations.filter_map(|job| input(&committed, job, epoch, &query)).collect();
+        inputs.extend(read.contains(&WEIR_ERRORS).then(|| error_log::input(&committed)));
+
+        let answered = run_query(shared, &query, inputs, max_bytes);
+        let rows = runtime.unless_closed(async { answered.await.map_err(|error| refusal(error, max_bytes)) }).await?;
+        Ok(Answer { epoch: epoch.0, columns: query.columns, rows })
+    }
+}
+
+fn input(committed: &Committed, job: &Job, epoch: Epoch, _query: &plan::Query) -> Option<QueryInput> {
+    let history = committed.history(job.id)?.clone();
+    let bytes = history.bytes();
+    let read = move |store: &Store, columns: &Projection| {
+        history.scan(store, epoch, history.start(), columns).map_ok(|rows| rows.chunk).boxed()
+    };
+    Some(QueryInput { name: job.name.clone(), schema: job.schema.clone(), bytes, read: Box::new(read) })
+}
+
+fn refusal(error: QueryError, max_bytes: usize) -> Error {
+    match error {
+        QueryError::Row(cause) => Error::invalid(cause),
+        QueryError::TooLarge => {
+            let message = format!("the answer is over the limit of {}", bytesize::ByteSize(max_bytes as u64));
+            Error::new(ErrorKind::TooLarge, message).with_help(Some("ask for fewer rows or columns".into()))
+        }
+        QueryError::Fault(fault) => Error::from_fault(fault),
+    }
+}
+
+impl Answer {
+    /// How many rows there are.
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// The rows, as Arrow.
+    pub fn batches(&self) -> Vec<RecordBatch> {
+        self.rows.split().map(|rows| named(&self.columns, &rows)).collect()
+    }
+
+    /// Each row as a `T`, by its columns' names.
+    pub fn rows<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        deserialize(&self.columns, &self.rows)
+    }
+
+    /// The answer as `{"epoch": 7, "columns": [{"name": "id", "type": "bigint"}], "rows": [[1]]}`.
+    pub fn to_json(&self) -> Vec<u8> {
+        let describe = |column: &Column| serde_json::json!({ "name": column.name, "type": column.ty.to_string() });
+        let columns: serde_json::Value = self.columns.iter().map(describe).collect();
+        let mut out = format!(r#"{{"epoch":{},"columns":{columns},"rows":["#, self.epoch).into_bytes();
+        let encoder = RowEncoder::new(&self.columns, self.rows.columns());
+        for row in 0..self.len() {
+            out.extend((row > 0).then_some(b','));
+            encoder.array(row, &mut out);
+        }
+        out.extend(b"]}");
+        out
+    }
+}
+
+/// `rows` under their columns' names.
+pub(crate) fn named(columns: &[Column], rows: &Chunk) -> RecordBatch {
+    let nullable = columns.iter().map(|column| Column::new(&column.name, column.ty.clone()));
+    let schema = Schema { columns: nullable.collect(), ..Schema::default() }.arrow();
+    let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(rows.len()));
+    RecordBatch::try_new_with_options(schema, rows.columns().to_vec(), &options)
+        .expect("rows have their columns' types")
+}
+
+pub(crate) fn deserialize<T: DeserializeOwned>(columns: &[Column], rows: &Chunk) -> Result<Vec<T>> {
+    let (encoder, mut json) = (RowEncoder::new(columns, rows.columns()), Vec::new());
+    let row = |row| {
+        json.clear();
+        encoder.object(row, &mut json);
+        serde_json::from_slice(&json)
+            .map_err(|error| Error::invalid(format!("row {} does not fit the type: {error}", row + 1)))
+    };
+    (0..rows.len()).map(row).collect()
+}
