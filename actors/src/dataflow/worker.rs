@@ -24,6 +24,7 @@ pub(crate) enum Stored {
 }
 
 /// What becomes of an actor's output.
+#[expect(clippy::large_enum_variant, reason = "there is one to an actor")]
 pub(crate) enum Purpose {
     /// All is committed. Rows go to `outlet`, or if there is none to the job's relation.
     Job { outlet: Option<Outlet>, outbox: Outbox, piles: BTreeMap<TableId, (u32, Key)> },
