@@ -20,12 +20,15 @@
 //! # }).unwrap();
 //! ```
 
+mod answer_text;
 mod apply;
 mod builder;
 mod catch_up;
 mod coordinator;
 mod error;
 mod error_log;
+#[cfg(feature = "http")]
+pub mod http;
 mod job;
 mod metrics;
 mod query;
@@ -36,8 +39,9 @@ mod write;
 
 pub use arrow;
 pub use weir_graph::{
-    Action, Backfill, Column, Definition, Fate, FileSink, FileSource, Format, Graph, Kind, OnError, Place, Settings,
-    Since, Sink, SinkConnector, SinkMode, Source, SourceConnector, Table, Template, Type, View,
+    Action, Backfill, Column, Definition, Error as GraphError, Fate, FileSink, FileSource, Format, Graph, Kind,
+    OnError, Place, Settings, Since, Sink, SinkConnector, SinkMode, Source, SourceConnector, Table, Template, Type,
+    View,
 };
 
 pub use self::apply::{Apply, Explained, check};

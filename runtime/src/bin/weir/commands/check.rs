@@ -1,0 +1,57 @@
+//! `weir validate` and `weir explain`, which read a graph file and the start of its sources, and write nothing.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+use weir::{Explained, Graph, Kind};
+
+use super::column_list;
+use crate::failure::{Failure, Result};
+use crate::terminal::{self, counted};
+
+#[derive(Args)]
+pub struct Validate {
+    /// The graph file
+    file: PathBuf,
+}
+
+impl Validate {
+    pub fn execute(self) -> Result {
+        let jobs = check(&self.file)?;
+        let counts = [Kind::Source, Kind::Table, Kind::View, Kind::Sink].into_iter().filter_map(|kind| {
+            let count = jobs.iter().filter(|job| job.kind == kind).count();
+            (count > 0).then(|| counted(count as u64, &kind.to_string()))
+        });
+        let counts = if jobs.is_empty() { "no jobs".into() } else { counts.collect::<Vec<_>>().join(", ") };
+        terminal::print(format!("{} is valid: {counts}\n", self.file.display()))
+    }
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// The graph file
+    file: PathBuf,
+}
+
+impl Explain {
+    pub fn execute(self) -> Result {
+        terminal::print(check(&self.file)?.iter().map(explain).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+fn check(file: &std::path::Path) -> Result<Vec<Explained>> {
+    weir::check(&Graph::from_file(file)?).map_err(|error| Failure::from(error).of_applying())
+}
+
+fn explain(job: &Explained) -> String {
+    let mut text = format!("{} {}\n", job.kind, job.name);
+    if !job.inputs.is_empty() {
+        _ = writeln!(text, "  reads: {}", job.inputs.join(", "));
+    }
+    if !job.columns.is_empty() {
+        _ = writeln!(text, "  columns{}: {}", if job.inferred { " (inferred)" } else { "" }, column_list(&job.columns));
+    }
+    text.extend(job.plan.lines().map(|line| format!("  {line}\n")));
+    text
+}

@@ -1,0 +1,163 @@
+//! `weir run`
+
+use std::net::SocketAddr;
+
+use clap::Args;
+use tokio::signal::unix::Signal;
+use tracing::{error, info, warn};
+use weir::http::Server;
+use weir::{Action, Apply, Definition, Fate, Graph, Runtime, Settings, Template};
+
+use super::{column_list, once, quoted};
+use crate::arguments::{DataDir, Target};
+use crate::failure::{Failure, Result};
+use crate::running::{Announcement, Running};
+use crate::signals::{self, Stop};
+use crate::terminal::{counted, escape};
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:9464";
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    target: Target,
+    /// Read what the sources hold now, bring every job up to date, print the views and exit
+    #[arg(long)]
+    once: bool,
+    /// Let this relation lose its rows, if the file has changed that way; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    allow_drop: Vec<String>,
+}
+
+/// A graph that is open, listening and announced.
+struct Process {
+    runtime: Runtime,
+    server: Server,
+    running: Running,
+    announcement: Option<Announcement>,
+}
+
+impl Run {
+    pub async fn execute(self) -> Result {
+        let (graph, data_dir) = self.target.load()?;
+        graph.check_environment()?;
+        let mut stop = Stop::catch()?;
+        let hangups = if self.once { None } else { Some(signals::hangups()?) };
+        let process = tokio::select! {
+            process = self.start(&graph, &data_dir) => process?,
+            signal = stop.next() => return self.interrupted(signal),
+        };
+
+        let work = async {
+            match hangups {
+                Some(hangups) => self.apply_on(hangups, &process, &graph.runtime).await,
+                None => once::catch_up(&process.runtime, &graph).await,
+            }
+        };
+        let outcome = tokio::select! {
+            summary = work => summary.map(Some),
+            error = process.runtime.halted() => Err(Failure::failed(error.to_string())),
+            signal = stop.next() => self.interrupted(signal).map(|()| None),
+        };
+        let stopped = tokio::select! {
+            stopped = process.stop() => stopped,
+            signal = stop.next() => Err(Failure::failed(format!("{signal} while stopping; the last commit stands"))),
+        };
+        let summary = outcome?;
+        stopped?;
+        summary.map_or(Ok(()), once::Summary::print)
+    }
+
+    async fn start(&self, graph: &Graph, data_dir: &DataDir) -> Result<Process> {
+        // The store comes before the port, so that a second run hears of the lock and not of a port in use.
+        let builder = Runtime::builder(graph.clone()).data_dir(&data_dir.0).allow_drop(&self.allow_drop);
+        let runtime = builder.once(self.once).open().await.map_err(|error| Failure::from(error).of_applying())?;
+        log_fates(&runtime, graph, runtime.fates()).await;
+
+        let mut settings = graph.runtime.clone();
+        if !self.once {
+            settings.listen.get_or_insert_with(|| DEFAULT_LISTEN.into());
+        }
+        let server = match Server::start(&runtime, &settings).await {
+            Ok(server) => server,
+            Err(error) => {
+                _ = runtime.shutdown().await;
+                return Err(error.into());
+            }
+        };
+        let status = runtime.status().await;
+        let running = Running::new(status.history_id, &graph.runtime, &server);
+        // On a full disk it is better to serve reads unannounced than not to start.
+        let announcement = running.announce(data_dir).inspect_err(|error| {
+            warn!("other commands will not find this process: cannot write in {}: {error}", data_dir.0.display());
+        });
+        info!("running {} from epoch {}", counted(status.jobs.len() as u64, "job"), status.epoch);
+        log_address("listening", settings.listen.as_ref(), server.address());
+        log_address("serving metrics", settings.metrics_listen.as_ref(), server.metrics_address());
+        Ok(Process { runtime, server, running, announcement: announcement.ok() })
+    }
+
+    fn interrupted(&self, signal: &str) -> Result {
+        info!("stopping on {signal}");
+        if self.once {
+            let failure = Failure::failed(format!("interrupted by {signal} before every job had caught up"));
+            return Err(failure.help("run it again to go on from the last commit"));
+        }
+        Ok(())
+    }
+
+    /// Applies the file again on each SIGHUP. `--allow-drop` was for the file as it stood at the start.
+    async fn apply_on(&self, mut hangups: Signal, process: &Process, started_with: &Settings) -> ! {
+        loop {
+            hangups.recv().await;
+            let applied = async {
+                let graph = Graph::from_file(&self.target.file)?;
+                let fates = process.runtime.apply(&graph, Apply::new()).await?;
+                Ok::<_, weir::Error>((graph, fates))
+            };
+            let file = self.target.file.display();
+            match applied.await {
+                Ok((graph, fates)) => {
+                    log_fates(&process.runtime, &graph, &fates).await;
+                    process.running.warn_of_changes(&graph.runtime);
+                    if graph.runtime.token != started_with.token || graph.runtime.data_dir != started_with.data_dir {
+                        warn!("`token` or `data_dir` has changed, which takes effect at the next start");
+                    }
+                    info!("applied {file}");
+                }
+                Err(error) => error!("{file} was not applied: {}", escape(&error.to_string().replace('\n', "; "))),
+            }
+        }
+    }
+}
+
+impl Process {
+    async fn stop(self) -> Result {
+        // Once the store's lock is free, the file may be the next process's.
+        drop(self.announcement);
+        let (stopped, ()) = tokio::join!(self.runtime.shutdown(), self.server.stop());
+        stopped.map_err(|error| Failure::failed(error.to_string()))
+    }
+}
+
+/// Logs what has changed, and the columns that were found for new sources that declare none.
+async fn log_fates(runtime: &Runtime, graph: &Graph, fates: &[Fate]) {
+    for fate in fates.iter().filter(|fate| fate.action != Action::Keep) {
+        info!("{}", escape(&fate.to_string()));
+        if matches!(fate.action, Action::Create | Action::Replace)
+            && matches!(graph.jobs.get(&fate.name), Some(Definition::Source(source)) if source.columns.is_none())
+            && let Ok(answer) = runtime.query(format!("select * from {} limit 0", quoted(&fate.name))).run().await
+        {
+            info!("inferred the columns of `{}`: {}", escape(&fate.name), escape(&column_list(&answer.columns)));
+        }
+    }
+}
+
+/// Logs the port that was taken, unless it came from the environment, whose values are never shown.
+fn log_address(doing: &str, written: Option<&Template>, bound: Option<SocketAddr>) {
+    match written.zip(bound) {
+        Some((written, _)) if written.as_str().contains("${") => info!("{doing} on {written}"),
+        Some((_, bound)) => info!("{doing} on http://{bound}"),
+        None => {}
+    }
+}

@@ -1,0 +1,79 @@
+//! `weir status`
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use ureq::http::Method;
+use weir::Graph;
+
+use crate::arguments::{DataDir, Target};
+use crate::client::Client;
+use crate::failure::{Failure, Result};
+use crate::running::Running;
+use crate::terminal::{self, jobs};
+
+const REFRESH: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    target: Target,
+    /// How the jobs are written
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// Show them again every second
+    #[arg(long)]
+    watch: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+impl Status {
+    pub async fn execute(self) -> Result {
+        let (graph, data_dir) = self.target.load()?;
+        let mut has_answered = false;
+        loop {
+            let (status, caveat) = match self.fetch(&graph, &data_dir).await {
+                // The process may have stopped in the middle of the request. A watch outlives that.
+                Err(_) if std::mem::take(&mut has_answered) => {
+                    tokio::time::sleep(REFRESH).await;
+                    continue;
+                }
+                fetched => fetched?,
+            };
+            match self.format {
+                Format::Table if self.watch && io::stdout().is_terminal() => terminal::redraw(&jobs::draw(&status))?,
+                Format::Table => terminal::print(jobs::draw(&status))?,
+                Format::Json => {
+                    let json = serde_json::to_string(&status).map_err(|error| Failure::failed(error.to_string()))?;
+                    terminal::print(json + "\n")?;
+                }
+            }
+            if let Some(caveat) = caveat {
+                terminal::tell(&format!("{caveat}: this is its last commit\n"));
+            }
+            if !self.watch {
+                return Ok(());
+            }
+            has_answered = true;
+            tokio::time::sleep(REFRESH).await;
+        }
+    }
+
+    /// The jobs, and why they are not from the running process, if they are not.
+    async fn fetch(&self, graph: &Graph, data_dir: &DataDir) -> Result<(weir::Status, Option<&'static str>)> {
+        if let Some(client) = Client::find(&self.target.file, graph, data_dir)? {
+            return Ok((client.call(Method::GET, "/api/v1/jobs", None)?, None));
+        }
+        let caveat = match Running::find(data_dir)? {
+            Some(_) => "the graph is running, but does not listen",
+            None => "the graph is not running",
+        };
+        Ok((data_dir.read().await?.status().await, Some(caveat)))
+    }
+}

@@ -1,0 +1,106 @@
+//! How commands find the running process: a small file in the data folder.
+//!
+//! The process holds a lock on the file. One that a crash left behind, or that was copied with its folder, is not
+//! locked, so nothing is ever sent to an address that has since passed to someone else.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use weir::{Settings, Template};
+
+use crate::arguments::DataDir;
+use crate::failure::{Failure, Result};
+
+const FILE_NAME: &str = "running.json";
+const MAX_FILE_BYTES: u64 = 64 << 10;
+
+/// What a running process says of itself. It never holds the token.
+#[derive(Serialize, Deserialize)]
+pub struct Running {
+    pub pid: u32,
+    pub history_id: String,
+    /// Where to connect, if the process listens.
+    pub address: Option<SocketAddr>,
+    pub metrics_address: Option<SocketAddr>,
+    /// The two settings as they were written.
+    listen: Option<Template>,
+    metrics_listen: Option<Template>,
+}
+
+impl Running {
+    /// This process, which was started with `settings`.
+    pub fn new(history_id: String, settings: &Settings, server: &weir::http::Server) -> Self {
+        Self {
+            pid: std::process::id(),
+            history_id,
+            address: server.address().map(reachable),
+            metrics_address: server.metrics_address().map(reachable),
+            listen: settings.listen.clone(),
+            metrics_listen: settings.metrics_listen.clone(),
+        }
+    }
+
+    /// The process that is running on `data_dir`, if any is.
+    pub fn find(data_dir: &DataDir) -> Result<Option<Self>> {
+        let path = data_dir.0.join(FILE_NAME);
+        let read = || -> io::Result<_> {
+            let file = File::open(&path)?;
+            match file.try_lock_shared() {
+                Ok(()) => Ok(None),
+                Err(TryLockError::WouldBlock) => {
+                    Ok(Some(serde_json::from_reader(io::BufReader::new(file.take(MAX_FILE_BYTES)))?))
+                }
+                Err(TryLockError::Error(error)) => Err(error),
+            }
+        };
+        read().or_else(|error| match error.kind() {
+            io::ErrorKind::NotFound => Ok(None),
+            _ => Err(Failure::failed(format!("cannot read {}: {error}", path.display()))),
+        })
+    }
+
+    /// Writes the file. The caller holds the store's own lock, so it has no rival.
+    pub fn announce(&self, data_dir: &DataDir) -> io::Result<Announcement> {
+        let path = data_dir.0.join(FILE_NAME);
+        let staged = path.with_extension("new");
+        let mut file = File::create(&staged)?;
+        file.lock()?;
+        file.write_all(&serde_json::to_vec(self)?)?;
+        fs::rename(staged, &path)?;
+        Ok(Announcement { path, _lock: file })
+    }
+
+    /// Warns of the addresses in `settings` that are not those the process started with.
+    pub fn warn_of_changes(&self, settings: &Settings) {
+        let keys = [
+            ("listen", &self.listen, &settings.listen),
+            ("metrics_listen", &self.metrics_listen, &settings.metrics_listen),
+        ];
+        for (key, _, _) in keys.into_iter().filter(|(_, running, written)| running != written) {
+            tracing::warn!("`{key}` has changed, which takes effect at the next start");
+        }
+    }
+}
+
+/// Removes the file when it is dropped.
+pub struct Announcement {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Drop for Announcement {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
+    }
+}
+
+/// A server on every interface is reached through loopback.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    address
+}

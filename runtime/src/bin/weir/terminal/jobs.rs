@@ -1,0 +1,98 @@
+//! Jobs as a table, with what is wrong with them beneath it.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanCount, HumanDuration};
+use weir::{BackfillStatus, JobStatus, Status};
+
+use super::table::{self, Heading};
+use super::{clip, escape};
+
+const TITLES: [&str; 10] = ["job", "kind", "state", "epoch", "lag", "rows", "memory", "stored", "pinned", "progress"];
+const NUMBERS: std::ops::Range<usize> = 3..9;
+const BAR_CHARS: usize = 12;
+const CELL_CHARS: usize = 100;
+const NOTE_CHARS: usize = 1_000;
+
+pub fn draw(status: &Status) -> String {
+    let (mut rows, mut notes) = (Vec::new(), String::new());
+    for job in &status.jobs {
+        let replacement = job.replacement.as_deref().map(|new| (format!("{} (new)", job.name), new));
+        for (name, job) in [(job.name.clone(), job)].into_iter().chain(replacement) {
+            for (label, note) in [("error", &job.error), ("waiting on", &job.waiting_on)] {
+                if let Some(note) = note {
+                    _ = writeln!(notes, "{}: {label}: {}", escape(&name), clip(&escape(note), NOTE_CHARS));
+                }
+            }
+            rows.push(job_row(name, job));
+            rows.extend(job.backfill.iter().flat_map(input_rows));
+        }
+    }
+    let headings =
+        TITLES.iter().enumerate().map(|(index, title)| Heading { title, is_number: NUMBERS.contains(&index) });
+    let table = table::draw(&headings.collect::<Vec<_>>(), rows, CELL_CHARS);
+    format!("epoch {}\n\n{table}{}{notes}", status.epoch, if notes.is_empty() { "" } else { "\n" })
+}
+
+fn job_row(name: String, job: &JobStatus) -> Vec<String> {
+    let bytes = |bytes| if bytes == 0 { String::new() } else { HumanBytes(bytes).to_string() };
+    let progress = match (&job.backfill, job.read_ratio) {
+        (Some(scan), _) => format!("{} {}", bar(ratio(scan.rows_done, scan.rows_total)), describe_scan(scan)),
+        (None, Some(ratio)) if ratio < 1.0 => bar(ratio),
+        _ => String::new(),
+    };
+    let lag = match job.lag_seconds {
+        ..0.05 => String::new(),
+        ..100.0 => format!("{:.1}s", job.lag_seconds),
+        _ => duration(job.lag_seconds),
+    };
+    vec![
+        name,
+        job.kind.to_string(),
+        job.state.to_string(),
+        job.epoch.to_string(),
+        lag,
+        HumanCount(job.rows).to_string(),
+        bytes(job.memory_bytes),
+        bytes(job.storage_bytes),
+        bytes(job.pinned_bytes),
+        progress,
+    ]
+}
+
+/// A line for each input of a scan that has several.
+fn input_rows(scan: &BackfillStatus) -> impl Iterator<Item = Vec<String>> {
+    scan.inputs.iter().filter(|_| scan.inputs.len() > 1).map(|input| {
+        let (done, total) = (input.rows_done, input.rows_total);
+        let mut row = vec![format!("  from {}", input.name)];
+        row.resize(TITLES.len() - 1, String::new());
+        row.push(format!("{} {} of {}", bar(ratio(done, total)), HumanCount(done), HumanCount(total)));
+        row
+    })
+}
+
+/// `4,000 of 60,000 at 500/s, 2m left`
+pub fn describe_scan(scan: &BackfillStatus) -> String {
+    let mut text = format!("{} of {}", HumanCount(scan.rows_done), HumanCount(scan.rows_total));
+    match scan.rate_limit {
+        Some(0) => return text + ", held at rate 0",
+        Some(rate) => text += &format!(" at {}/s", HumanCount(rate)),
+        None => {}
+    }
+    text.extend(scan.seconds_left.map(|seconds| format!(", {} left", duration(seconds))));
+    text
+}
+
+pub fn ratio(done: u64, total: u64) -> f64 {
+    if done >= total { 1.0 } else { done as f64 / total as f64 }
+}
+
+fn bar(ratio: f64) -> String {
+    let filled = ((ratio * BAR_CHARS as f64) as usize).min(BAR_CHARS);
+    format!("{}{} {:>3}%", "█".repeat(filled), "░".repeat(BAR_CHARS - filled), (ratio * 100.0) as u64)
+}
+
+fn duration(seconds: f64) -> String {
+    format!("{:#}", HumanDuration(Duration::from_secs(seconds.ceil() as u32 as u64)))
+}

@@ -1,0 +1,42 @@
+//! The routes that monitoring reads.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use super::Refusal;
+use crate::Runtime;
+
+pub(super) const ALIVE: &str = "/healthz";
+pub(super) const READY: &str = "/readyz";
+
+pub(super) fn routes() -> Router<Runtime> {
+    let history_id = Arc::new(OnceCell::new());
+    // With the id, a client can tell that it has the right store before it shows its token.
+    let alive = async move |State(runtime): State<Runtime>| {
+        let history_id = history_id.get_or_init(async || runtime.status().await.history_id).await;
+        Json(json!({ "status": "up", "history_id": history_id }))
+    };
+    Router::new().route(ALIVE, get(alive)).route(READY, get(ready)).route("/metrics", get(metrics))
+}
+
+async fn ready(State(runtime): State<Runtime>) -> Result<Json<Value>, Refusal> {
+    // This route asks for no token, so it gives the kind of trouble and none of its particulars.
+    let unready = |error: crate::Error| {
+        let cause = if error.kind() == crate::ErrorKind::Full { "the disk is full" } else { "the runtime has stopped" };
+        Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("writes are not taken: {cause}"))
+    };
+    runtime.health().map_err(unready)?;
+    Ok(Json(json!({ "status": "ready" })))
+}
+
+async fn metrics(State(runtime): State<Runtime>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], runtime.metrics().await)
+}

@@ -1,0 +1,50 @@
+//! `POST /api/v1/query`
+
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use super::Refusal;
+use super::request::JsonBody;
+use crate::Runtime;
+
+const MAX_ANSWER_BYTES: usize = 64 << 20;
+const MAX_TIME: Duration = Duration::from_secs(30);
+/// An answer with more rows is encoded where it keeps no other request waiting.
+const MAX_INLINE_ROWS: usize = 1_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    sql: String,
+    params: Option<Vec<Box<RawValue>>>,
+}
+
+/// A query is cancelled when its future is dropped: at the time limit, and when the client goes away.
+pub(super) async fn query(State(runtime): State<Runtime>, body: JsonBody) -> Result<impl IntoResponse, Refusal> {
+    let Request { sql, params } = body.parse()?;
+    let query = params.iter().flatten().fold(runtime.query(sql), |query, value| query.bind(value));
+    let answer = timeout(MAX_TIME, query.max_bytes(MAX_ANSWER_BYTES).run()).await.map_err(|_| {
+        let message = format!("a query over HTTP may take at most {} s", MAX_TIME.as_secs());
+        Refusal::new(StatusCode::GATEWAY_TIMEOUT, message)
+    })??;
+
+    let json = if answer.len() <= MAX_INLINE_ROWS {
+        answer.to_json()
+    } else {
+        let encoded = spawn_blocking(move || answer.to_json()).await;
+        encoded.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+    };
+    if json.len() > MAX_ANSWER_BYTES {
+        let message = format!("an answer over HTTP may have at most {} MiB", MAX_ANSWER_BYTES >> 20);
+        return Err(Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+    }
+    Ok(([(CONTENT_TYPE, "application/json")], json))
+}
