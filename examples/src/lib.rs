@@ -1,1 +1,0 @@
-//! Graphs and programs that show Weir at work.
