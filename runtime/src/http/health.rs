@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::Refusal;
-use crate::Runtime;
+use crate::{Error, ErrorKind, Runtime};
 
 pub(super) const ALIVE: &str = "/healthz";
 pub(super) const READY: &str = "/readyz";
@@ -29,8 +29,8 @@ pub(super) fn routes() -> Router<Runtime> {
 
 async fn ready(State(runtime): State<Runtime>) -> Result<Json<Value>, Refusal> {
     // This route asks for no token, so it gives the kind of trouble and none of its particulars.
-    let unready = |error: crate::Error| {
-        let cause = if error.kind() == crate::ErrorKind::Full { "the disk is full" } else { "the runtime has stopped" };
+    let unready = |error: Error| {
+        let cause = if error.kind() == ErrorKind::Full { "the disk is full" } else { "the runtime cannot commit" };
         Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("writes are not taken: {cause}"))
     };
     runtime.health().map_err(unready)?;

@@ -1,12 +1,12 @@
 //! The HTTP API: writes, queries, jobs, changes, metrics and health.
 //!
-//! [`Server`] serves it on the addresses in a graph's [`Settings`](crate::Settings). [`router`] gives the routes
+//! [`Ports`] serves it on the addresses in a graph's [`Settings`](crate::Settings). [`router`] gives the routes
 //! alone, to nest in a server of your own.
 //!
 //! ```no_run
 //! # async fn example(weir: weir::Runtime) -> weir::Result<()> {
 //! let settings = weir::Settings::default().listen("127.0.0.1:9464");
-//! let server = weir::http::Server::start(&weir, &settings).await?;
+//! let server = weir::http::Ports::bind(&settings).await?.serve(&weir);
 //! // ...
 //! server.stop().await;
 //! # Ok(())
@@ -29,7 +29,7 @@ use axum::routing::{get, post};
 
 use self::guard::Guard;
 use self::refusal::Refusal;
-pub use self::server::Server;
+pub use self::server::{Ports, Server};
 use crate::Runtime;
 
 /// Every route of the API.

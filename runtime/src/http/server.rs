@@ -17,55 +17,87 @@ use crate::{Error, ErrorKind, Result, Runtime, Settings, Template};
 /// How long [`Server::stop`] waits for the requests in progress.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// The API on `listen`, and metrics and health on `metrics_listen`, served by the caller's tokio runtime.
-/// Dropping it closes both ports.
+/// A graph's ports, bound and not yet served: the API on `listen`, and metrics and health on `metrics_listen`.
+/// Clients that connect meanwhile wait.
+pub struct Ports {
+    api: Option<Port>,
+    metrics: Option<Port>,
+    token: Option<String>,
+}
+
+struct Port {
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+impl Ports {
+    /// Binds whichever of the two addresses `settings` has. Port 0 takes any free port.
+    pub async fn bind(settings: &Settings) -> Result<Self> {
+        let token = settings.token.as_ref().map(Template::expand).transpose()?;
+        if token.as_deref() == Some("") {
+            return Err(Error::new(ErrorKind::Invalid, "`token` is empty"));
+        }
+        let api = Port::bind("listen", settings.listen.as_ref()).await?;
+        // Only now is it known what a name or a variable stands for.
+        if token.is_none() && api.as_ref().is_some_and(|port| !port.is_loopback()) {
+            return Err(Error::new(ErrorKind::Invalid, "`listen` is off loopback, which needs a `token`"));
+        }
+        Ok(Self { api, metrics: Port::bind("metrics_listen", settings.metrics_listen.as_ref()).await?, token })
+    }
+
+    /// Where the API is.
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.api.as_ref().map(|port| port.address)
+    }
+
+    /// Where the port with metrics and health alone is.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics.as_ref().map(|port| port.address)
+    }
+
+    /// Answers requests, on the caller's tokio runtime.
+    pub fn serve(self, runtime: &Runtime) -> Server {
+        let mut server = Server { stopping: watch::Sender::new(()), ports: JoinSet::new() };
+        let token = self.token.as_deref();
+        if let Some(port) = self.api {
+            server.serve(port.listener, router(runtime, token));
+        }
+        if let Some(port) = self.metrics {
+            let open = if port.is_loopback() { Guard::Loopback } else { Guard::AnyHost };
+            server.serve(port.listener, complete(Router::new(), runtime, token.map_or(open, Guard::token)));
+        }
+        server
+    }
+}
+
+impl Port {
+    async fn bind(key: &str, address: Option<&Template>) -> Result<Option<Self>> {
+        let Some(address) = address else { return Ok(None) };
+        let failed = |error: io::Error| {
+            let cause = match error.kind() {
+                io::ErrorKind::AddrInUse => format!("the port is already in use; set `{key}` in [runtime] to another"),
+                _ => error.to_string(),
+            };
+            Error::new(ErrorKind::Unavailable, format!("cannot listen on {address}: {cause}"))
+        };
+        let listener = TcpListener::bind(address.expand()?).await.map_err(failed)?;
+        Ok(Some(Self { address: listener.local_addr().map_err(failed)?, listener }))
+    }
+
+    fn is_loopback(&self) -> bool {
+        self.address.ip().to_canonical().is_loopback()
+    }
+}
+
+/// [`Ports`] that are being served.
 #[derive(Debug)]
+#[must_use = "dropping a server closes its ports"]
 pub struct Server {
-    address: Option<SocketAddr>,
-    metrics_address: Option<SocketAddr>,
     stopping: watch::Sender<()>,
     ports: JoinSet<io::Result<()>>,
 }
 
 impl Server {
-    /// Listens on whichever of the two addresses `settings` has. Port 0 takes any free port.
-    pub async fn start(runtime: &Runtime, settings: &Settings) -> Result<Self> {
-        let token = settings.token.as_ref().map(Template::expand).transpose()?;
-        if token.as_deref() == Some("") {
-            return Err(Error::new(ErrorKind::Invalid, "`token` is empty"));
-        }
-        let mut server =
-            Self { address: None, metrics_address: None, stopping: watch::Sender::new(()), ports: JoinSet::new() };
-
-        if let Some(listen) = &settings.listen {
-            let (listener, address) = bind("listen", listen).await?;
-            // Only now is it known what a name or a variable stands for.
-            if token.is_none() && !is_loopback(address) {
-                let message = format!("listening on `{listen}`, off loopback, needs a `token`");
-                return Err(Error::new(ErrorKind::Invalid, message));
-            }
-            server.serve(listener, router(runtime, token.as_deref()));
-            server.address = Some(address);
-        }
-        if let Some(listen) = &settings.metrics_listen {
-            let (listener, address) = bind("metrics_listen", listen).await?;
-            let open = if is_loopback(address) { Guard::Loopback } else { Guard::AnyHost };
-            server.serve(listener, complete(Router::new(), runtime, token.as_deref().map_or(open, Guard::token)));
-            server.metrics_address = Some(address);
-        }
-        Ok(server)
-    }
-
-    /// Where the API is.
-    pub fn address(&self) -> Option<SocketAddr> {
-        self.address
-    }
-
-    /// Where the port with metrics and health alone is.
-    pub fn metrics_address(&self) -> Option<SocketAddr> {
-        self.metrics_address
-    }
-
     /// Takes no more connections, and waits up to two seconds for the requests in progress.
     ///
     /// A request that follows a relation lasts until [`Runtime::shutdown`], so run the two together.
@@ -81,21 +113,4 @@ impl Server {
         let stopped = async move { _ = stopping.changed().await };
         self.ports.spawn(axum::serve(listener, router).with_graceful_shutdown(stopped).into_future());
     }
-}
-
-async fn bind(key: &str, address: &Template) -> Result<(TcpListener, SocketAddr)> {
-    let failed = |error: io::Error| {
-        let cause = match error.kind() {
-            io::ErrorKind::AddrInUse => format!("the port is already in use; set `{key}` in [runtime] to another"),
-            _ => error.to_string(),
-        };
-        Error::new(ErrorKind::Unavailable, format!("cannot listen on {address}: {cause}"))
-    };
-    let listener = TcpListener::bind(address.expand()?).await.map_err(failed)?;
-    let address = listener.local_addr().map_err(failed)?;
-    Ok((listener, address))
-}
-
-fn is_loopback(address: SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
 }

@@ -9,6 +9,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use weir::http::Ports;
 use weir::{Settings, Template};
 
 use crate::arguments::DataDir;
@@ -24,7 +25,6 @@ pub struct Running {
     pub history_id: String,
     /// Where to connect, if the process listens.
     pub address: Option<SocketAddr>,
-    pub metrics_address: Option<SocketAddr>,
     /// The two settings as they were written.
     listen: Option<Template>,
     metrics_listen: Option<Template>,
@@ -32,12 +32,11 @@ pub struct Running {
 
 impl Running {
     /// This process, which was started with `settings`.
-    pub fn new(history_id: String, settings: &Settings, server: &weir::http::Server) -> Self {
+    pub fn new(history_id: String, settings: &Settings, ports: &Ports) -> Self {
         Self {
             pid: std::process::id(),
             history_id,
-            address: server.address().map(reachable),
-            metrics_address: server.metrics_address().map(reachable),
+            address: ports.address().map(reachable),
             listen: settings.listen.clone(),
             metrics_listen: settings.metrics_listen.clone(),
         }

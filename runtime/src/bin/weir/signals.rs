@@ -1,7 +1,5 @@
 //! The signals that a running graph obeys. Each is caught from the moment its value is made.
 
-use std::io;
-
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{Failure, Result};
@@ -32,5 +30,5 @@ pub fn hangups() -> Result<Signal> {
 }
 
 fn catch(kind: SignalKind) -> Result<Signal> {
-    signal(kind).map_err(|error: io::Error| Failure::failed(format!("cannot catch signals: {error}")))
+    signal(kind).map_err(|error| Failure::failed(format!("cannot catch signals: {error}")))
 }

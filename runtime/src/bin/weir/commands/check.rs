@@ -1,7 +1,7 @@
 //! `weir validate` and `weir explain`, which read a graph file and the start of its sources, and write nothing.
 
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use weir::{Explained, Graph, Kind};
@@ -40,7 +40,7 @@ impl Explain {
     }
 }
 
-fn check(file: &std::path::Path) -> Result<Vec<Explained>> {
+fn check(file: &Path) -> Result<Vec<Explained>> {
     weir::check(&Graph::from_file(file)?).map_err(|error| Failure::from(error).of_applying())
 }
 

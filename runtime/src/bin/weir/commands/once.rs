@@ -41,9 +41,11 @@ pub async fn catch_up(runtime: &Runtime, graph: &Graph) -> Result<Summary> {
             views.push(describe(runtime, view).await?);
         }
     }
-    let is_stdout =
-        |job| matches!(job, &Definition::Sink(ref sink) if matches!(sink.connector, SinkConnector::Stdout { .. }));
-    Ok(Summary { views: views.join("\n"), held, has_stdout_sink: graph.jobs.values().any(is_stdout) })
+    Ok(Summary { views: views.join("\n"), held, has_stdout_sink: graph.jobs.values().any(is_stdout_sink) })
+}
+
+fn is_stdout_sink(job: &Definition) -> bool {
+    matches!(job, Definition::Sink(sink) if matches!(sink.connector, SinkConnector::Stdout { .. }))
 }
 
 async fn describe(runtime: &Runtime, view: &JobStatus) -> Result<String> {

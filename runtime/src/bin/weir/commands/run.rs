@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use clap::Args;
 use tokio::signal::unix::Signal;
 use tracing::{error, info, warn};
-use weir::http::Server;
+use weir::http::{Ports, Server};
 use weir::{Action, Apply, Definition, Fate, Graph, Runtime, Settings, Template};
 
 use super::{column_list, once, quoted};
@@ -78,22 +78,24 @@ impl Run {
         if !self.once {
             settings.listen.get_or_insert_with(|| DEFAULT_LISTEN.into());
         }
-        let server = match Server::start(&runtime, &settings).await {
-            Ok(server) => server,
+        let ports = match Ports::bind(&settings).await {
+            Ok(ports) => ports,
             Err(error) => {
                 _ = runtime.shutdown().await;
                 return Err(error.into());
             }
         };
         let status = runtime.status().await;
-        let running = Running::new(status.history_id, &graph.runtime, &server);
+        let running = Running::new(status.history_id, &graph.runtime, &ports);
         // On a full disk it is better to serve reads unannounced than not to start.
         let announcement = running.announce(data_dir).inspect_err(|error| {
             warn!("other commands will not find this process: cannot write in {}: {error}", data_dir.0.display());
         });
         info!("running {} from epoch {}", counted(status.jobs.len() as u64, "job"), status.epoch);
-        log_address("listening", settings.listen.as_ref(), server.address());
-        log_address("serving metrics", settings.metrics_listen.as_ref(), server.metrics_address());
+        log_address("listening", settings.listen.as_ref(), ports.address());
+        log_address("serving metrics", settings.metrics_listen.as_ref(), ports.metrics_address());
+        // Last, so that whoever sees `/readyz` answer can find the process.
+        let server = ports.serve(&runtime);
         Ok(Process { runtime, server, running, announcement: announcement.ok() })
     }
 

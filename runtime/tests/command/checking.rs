@@ -1,0 +1,52 @@
+//! `weir validate` and `weir explain`.
+
+use std::fs;
+
+use crate::harness::{BASE, Folder, TOKEN, assert_mentions};
+
+#[test]
+fn a_good_graph_is_explained_and_nothing_is_written() {
+    let source = "[sources.s]\ntype = 'file'\npath = 's.csv'\n";
+    let folder = Folder::new(&format!(
+        "{BASE}{source}[views.v]\nsql = 'select note, sum(n) as n from t join s using (id) group by note'"
+    ));
+    folder.put("s.csv", "id,n\n1,2\n");
+    assert_eq!(folder.succeeds("validate", &[]), "graph.toml is valid: 1 source, 1 table, 1 view\n");
+    let plan = folder.succeeds("explain", &[]);
+    assert_mentions(&plan, &["columns (inferred): id bigint, n bigint", "view v", "inner join", "without bound"]);
+    assert!(!folder.path("graph.weir").exists());
+}
+
+#[test]
+fn a_fault_is_shown_in_its_line() {
+    let folder = Folder::new(&format!("{BASE}[views.v]\nsql = 'select ntoe from t'\n"));
+    for verb in ["validate", "explain", "run"] {
+        let error = folder.fails(2, verb, &[]);
+        assert_mentions(&error, &["graph.toml:6:", "6 │ sql = 'select ntoe from t'", "did you mean `note`?"]);
+    }
+}
+
+#[test]
+fn a_huge_line_is_not_printed_whole() {
+    let folder = Folder::new(&format!("[views.v]\nsql = 'select {}1{}'", "(".repeat(50_000), ")".repeat(50_000)));
+    let error = folder.fails(2, "validate", &[]);
+    assert!(error.contains("128") && error.len() < 2_000, "{error}");
+}
+
+#[test]
+fn a_token_is_not_shown_beside_a_fault() {
+    let folder = Folder::new("");
+    folder.put("graph.toml", &format!("runtime = {{ token = '{TOKEN}', lisen = '' }}"));
+    let error = folder.fails(2, "validate", &[]);
+    assert!(error.contains("`listen`") && !error.contains(TOKEN), "{error}");
+}
+
+#[test]
+fn bad_usage_exits_with_2() {
+    let folder = Folder::new(BASE);
+    assert_mentions(&folder.fails(2, "job", &["t", "puase"]), &["pause"]);
+    assert_mentions(&folder.fails(2, "job", &["t", "rate", "fast"]), &["unlimited"]);
+    assert_mentions(&folder.fails(2, "query", &["select 1", "--format", "xml"]), &["csv"]);
+    fs::remove_file(folder.path("graph.toml")).unwrap();
+    assert_mentions(&folder.fails(2, "run", &[]), &["cannot read graph.toml"]);
+}

@@ -1,0 +1,12 @@
+//! Drives the real `weir` binary, and its HTTP API on loopback, as a user would.
+
+mod applying;
+mod changes;
+mod checking;
+mod flights;
+mod guards;
+mod harness;
+mod jobs;
+mod once;
+mod requests;
+mod stopping;
