@@ -54,7 +54,10 @@ impl Runtime {
         let (threads, environment) = start_threads(PathBuf::new(), false)?;
         let control = threads.control();
         let recovered = run_on(&control, move || async move {
-            let recovered = coordinator::recover(Arc::new(storage), &environment).await.map_err(Error::from_storage)?;
+            let recovered =
+                coordinator::recover(Arc::new(storage), environment.foreground.pool.clone(), environment.tuning.store)
+                    .await
+                    .map_err(Error::from_storage)?;
             Ok((environment, recovered))
         });
         let (environment, (store, committed)) = recovered.await?;
@@ -125,7 +128,8 @@ pub(crate) async fn open_in(
 ) -> Result<Runtime> {
     let (arbiter, settings) = (control.clone(), graph.runtime.clone());
     let launch = async move || -> weir_snapshot::Result<_> {
-        let (store, committed) = coordinator::recover(storage, &environment).await?;
+        let (store, committed) =
+            coordinator::recover(storage, environment.foreground.pool.clone(), environment.tuning.store).await?;
         let committed = match committed {
             Some(committed) => store.check_newest(&committed.manifest).await.map(|()| committed)?,
             None => coordinator::create(&store, &environment).await?,

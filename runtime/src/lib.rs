@@ -33,6 +33,8 @@ mod job;
 mod metrics;
 mod query;
 mod runtime;
+#[cfg(test)]
+mod simulation;
 mod status;
 mod subscription;
 mod write;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weir_actors::{Committed, Environment};
-use weir_snapshot::{Damage, Manifest, Name, Result, Storage, Store, Tag};
+use weir_snapshot::{Damage, Manifest, Name, Pool, Result, Sizes, Storage, Store, Tag};
 
 /// The catalog, as JSON.
 const JOBS: Tag = *b"JOBS";
@@ -11,11 +11,7 @@ const JOBS: Tag = *b"JOBS";
 const PROGRESS: Tag = *b"PROG";
 
 /// Opens a store and reads its last commit, if it has one. Nothing is written.
-pub(crate) async fn recover(
-    storage: Arc<dyn Storage>,
-    environment: &Environment,
-) -> Result<(Store, Option<Committed>)> {
-    let (pool, sizes) = (environment.foreground.pool.clone(), environment.tuning.store);
+pub(crate) async fn recover(storage: Arc<dyn Storage>, pool: Pool, sizes: Sizes) -> Result<(Store, Option<Committed>)> {
     let (store, manifest) = Store::open(storage, pool, sizes, &[JOBS, PROGRESS]).await?;
     let Some(manifest) = manifest else { return Ok((store, None)) };
     let name = Name::Manifest(manifest.number);
