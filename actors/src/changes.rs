@@ -134,8 +134,8 @@ impl Follower {
             return Ok(());
         }
         let mut difference = new.contents(epoch);
-        if let (Some(position), Some(old)) = (self.at.position, self.at.committed.history(self.at.relation)) {
-            let last = old.position().unwrap_or(position);
+        let old = self.at.committed.history(self.at.relation).and_then(|old| Some((old, old.position()?)));
+        if let (Some(position), Some((old, last))) = (self.at.position, old) {
             difference = difference.minus(old.contents(last).minus(old.change(position.next()..=last)));
         }
         self.give_sum(&difference, epoch).await?;

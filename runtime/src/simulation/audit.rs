@@ -35,8 +35,8 @@ pub struct Known {
     /// All the rows that it was ever given, at each epoch that changed them. Retention takes none away here.
     contents: BTreeMap<Epoch, Rows>,
     position: Option<Epoch>,
-    /// For each input, the rows from before the job began: below the floor, or before a sink's `since`.
-    missed: Vec<Rows>,
+    /// For each input, the contents that the job never had: those below the floor, or at a sink's `since`.
+    missed: Vec<Option<(JobId, Epoch)>>,
 }
 
 impl Known {
@@ -94,12 +94,12 @@ impl Audit {
             let missed = job.inputs.iter().enumerate().map(|(number, input)| {
                 let last_missed = match &committed.progress[&job.id].phase {
                     Phase::Snapshot { scans } => match scans[number].start {
-                        Cursor::At(floor, _) if floor > Epoch(0) => floor.previous(),
-                        _ => return Rows::default(),
+                        Cursor::At(floor, _) => Epoch(floor.0.checked_sub(1)?),
+                        Cursor::After(_) => return None,
                     },
-                    _ => committed.position(job.id).unwrap_or_default(),
+                    _ => committed.position(job.id)?,
                 };
-                self.jobs[&input.id].at(last_missed).cloned().unwrap_or_default()
+                Some((input.id, last_missed))
             });
             let known =
                 Known { name: job.name.clone(), contents: BTreeMap::new(), position: None, missed: missed.collect() };
@@ -172,7 +172,12 @@ impl Audit {
         let rows = self.jobs[&input.id]
             .at(epoch)
             .ok_or_else(|| format!("it is at epoch {epoch}, ahead of `{}`", input.name))?;
-        Ok(rows.minus(&self.jobs[&job.id].missed[number]))
+        // A view may be swapped out before it has come as far as a sink's `since`.
+        let missed = self.jobs[&job.id].missed[number].and_then(|(relation, epoch)| {
+            let known = &self.jobs[&relation];
+            known.at(epoch.min(known.position?))
+        });
+        Ok(missed.map_or_else(|| rows.clone(), |missed| rows.minus(missed)))
     }
 
     fn view(&self, committed: &Committed, job: &Job, query: &Query, epoch: Epoch) -> Result<(), String> {

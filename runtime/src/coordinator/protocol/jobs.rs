@@ -167,7 +167,7 @@ impl Protocol {
         state.run =
             Run::Running(Running { started: now.instant, seals: VecDeque::new(), sealed, standing, is_reading: false });
         state.incarnation += 1;
-        self.actions.push(Action::Flag(id, live_after));
+        self.actions.extend(live_after.map(|after| Action::Flag(id, Some(after))));
         self.actions.push(Action::Start {
             job: state.job.clone(),
             incarnation: state.incarnation,
@@ -181,10 +181,11 @@ impl Protocol {
     /// Stops a job, and with it all that have read its tail. They start again as soon as they may.
     pub(super) fn stop(&mut self, id: JobId, now: Now) {
         let Some(state) = self.jobs.get_mut(&id) else { return };
-        if matches!(std::mem::replace(&mut state.run, Run::Stopped { until: now.instant }), Run::Stopped { .. }) {
+        let Run::Running(running) = std::mem::replace(&mut state.run, Run::Stopped { until: now.instant }) else {
             return;
-        }
-        self.actions.extend([Action::Stop(id), Action::Flag(id, None)]);
+        };
+        self.actions.push(Action::Stop(id));
+        self.actions.extend(running.standing.live_after().map(|_| Action::Flag(id, None)));
         let has_read_tail = |reader: &JobState| {
             reader
                 .running()
