@@ -58,12 +58,24 @@ pub(crate) struct Encoded {
     pub summary: Summary,
 }
 
-impl Encoded {
-    /// A run with these blocks, none of them empty.
-    fn new(blocks: &[Marked], key: Option<&Key>) -> Self {
-        let size: usize = blocks.iter().map(|rows| rows.chunk.bytes() + rows.chunk.len() * 16 + 512).sum();
-        let mut bytes = Vec::with_capacity(size);
-        let blocks: Vec<_> = blocks.iter().map(|rows| Block::encode(rows, key, &mut bytes)).collect();
+/// The blocks of a run so far.
+#[derive(Default)]
+struct Encoder {
+    bytes: Vec<u8>,
+    blocks: Vec<Block>,
+}
+
+impl Encoder {
+    /// Adds these blocks, none of them empty.
+    fn with(mut self, blocks: &[Marked], key: Option<&Key>) -> Self {
+        self.bytes.reserve(blocks.iter().map(|rows| rows.chunk.bytes() + rows.chunk.len() * 16 + 512).sum());
+        self.blocks.extend(blocks.iter().map(|rows| Block::encode(rows, key, &mut self.bytes)));
+        self
+    }
+
+    /// Ends a run that has a block at least.
+    fn finish(self) -> Encoded {
+        let Self { bytes, blocks } = self;
         let start = bytes.len();
         let bytes = postcard::to_extend(&blocks, bytes).expect("an index can be written to memory");
         let summary = Summary {
@@ -72,7 +84,7 @@ impl Encoded {
             net_rows: blocks.iter().fold(0, |sum, block| block.net_rows.wrapping_add(sum)),
             marks: *blocks[0].marks.start()..=*blocks[blocks.len() - 1].marks.end(),
         };
-        Self { bytes: bytes.into(), summary }
+        Encoded { bytes: bytes.into(), summary }
     }
 }
 
@@ -109,7 +121,7 @@ impl Store {
         let unwritten: Vec<_> = unwritten.collect();
         let encode = |(rows, key): (Vec<(Epoch, Chunk)>, Option<Key>)| {
             let marked = rows.into_iter().map(|(epoch, rows)| Marked::uniform(rows, epoch.0));
-            Encoded::new(&into_blocks(marked), key.as_ref())
+            Encoder::default().with(&into_blocks(marked), key.as_ref()).finish()
         };
         let mut written = self.pack(move || unwritten.into_iter().map(encode).collect()).await?.into_iter();
         let mut run = |piece: &Piece| match piece {
@@ -124,7 +136,7 @@ impl Store {
     pub async fn write_early(&self, epoch: Epoch, lists: Vec<(Vec<Chunk>, Option<Key>)>) -> Result<Vec<Run>> {
         let encode = move |(chunks, key): (Vec<Chunk>, Option<Key>)| {
             let blocks: Vec<_> = chunks.into_iter().map(|rows| Marked::uniform(rows, epoch.0)).collect();
-            Encoded::new(&blocks, key.as_ref())
+            Encoder::default().with(&blocks, key.as_ref()).finish()
         };
         self.pack(move || lists.into_iter().map(encode).collect()).await
     }
@@ -165,7 +177,7 @@ impl Packer {
 
     /// Writes all of `rows`, and says which of the runs that [`Packer::finish`] returns hold them.
     pub async fn add_rows(&mut self, mut rows: Rows, key: Option<Key>) -> Result<Range<usize>> {
-        let first = self.count();
+        let (first, mut run) = (self.count(), Encoder::default());
         loop {
             let (mut parts, mut bytes) = (Vec::new(), 0);
             while bytes < self.file_bytes
@@ -174,11 +186,16 @@ impl Packer {
                 bytes += part.chunk.bytes();
                 parts.push(part);
             }
-            if parts.is_empty() {
+            let (key, is_last) = (key.clone(), bytes < self.file_bytes);
+            run = self.store.pool().run(move || run.with(&into_blocks(parts), key.as_ref())).await;
+            // Rows can take far less room stored than in memory. Only the last run may come out small, or joining
+            // small runs would make small runs for ever.
+            if run.bytes.len() as u64 >= self.store.sizes().run_bytes || (is_last && !run.blocks.is_empty()) {
+                self.add(std::mem::take(&mut run).finish()).await?;
+            }
+            if is_last {
                 return Ok(first..self.count());
             }
-            let key = key.clone();
-            self.add(self.store.pool().run(move || Encoded::new(&into_blocks(parts), key.as_ref())).await).await?;
         }
     }
 
