@@ -1,23 +1,26 @@
 //! Querying the last commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use weir_actors::{Committed, Phase, QueryError, QueryInput, run_query};
 use weir_connectors::json::RowEncoder;
 use weir_graph::sql::{self, SqlError};
 use weir_graph::{Column, Job, Schema, plan};
-use weir_snapshot::{Chunk, Epoch, Projection, Store};
+use weir_snapshot::{Chunk, Epoch, Projection, Store, hash_columns};
 
 use crate::error_log::{self, WEIR_ERRORS};
 use crate::{Error, ErrorKind, Result, Runtime};
 
 /// An answer's columns must each fit in one Arrow array.
 const MAX_ANSWER_BYTES: usize = 1000 << 20;
+
+/// About what is read to look up one key: a block.
+const LOOKUP_BYTES: u64 = 512 << 10;
 
 /// A query that has not run yet. It is made by [`Runtime::query`].
 #[derive(Debug)]
@@ -124,11 +127,20 @@ impl Query {
     }
 }
 
-fn input(committed: &Committed, job: &Job, epoch: Epoch, _query: &plan::Query) -> Option<QueryInput> {
+fn input(committed: &Committed, job: &Job, epoch: Epoch, query: &plan::Query) -> Option<QueryInput> {
     let history = committed.history(job.id)?.clone();
-    let bytes = history.bytes();
+    let keys = query.lookups.get(&job.name).filter(|_| history.lookup_key().is_some());
+    let hashes: Option<BTreeSet<_>> = keys.map(|keys| keys.iter().map(|key| hash_columns(key, 1)[0]).collect());
+    let bytes = hashes.as_ref().map_or(history.bytes(), |hashes| hashes.len() as u64 * LOOKUP_BYTES);
     let read = move |store: &Store, columns: &Projection| {
-        history.scan(store, epoch, history.start(), columns).map_ok(|rows| rows.chunk).boxed()
+        let rows = match hashes {
+            None => history.scan(store, epoch, history.start(), columns),
+            Some(hashes) => {
+                let (contents, store, columns) = (history.contents(epoch), store.clone(), columns.clone());
+                stream::iter(hashes).flat_map(move |hash| contents.read(&store, hash..=hash, &columns)).boxed()
+            }
+        };
+        rows.map_ok(|rows| rows.chunk).boxed()
     };
     Some(QueryInput { name: job.name.clone(), schema: job.schema.clone(), bytes, read: Box::new(read) })
 }

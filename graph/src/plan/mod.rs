@@ -4,9 +4,10 @@ mod explain;
 pub(crate) mod expr;
 mod fingerprint;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 
 pub use self::expr::{EvalError, Expr};
@@ -222,6 +223,9 @@ pub struct Query {
     pub offset: usize,
     /// `limit`
     pub limit: Option<usize>,
+    /// The relations of which only the rows with certain keys can count, and those keys. A key is an array of one
+    /// value for each of the relation's key columns, in that column's type.
+    pub lookups: BTreeMap<String, Vec<Vec<ArrayRef>>>,
 }
 
 /// One term of an `order by`.

@@ -8,6 +8,7 @@
 
 mod bind;
 mod error;
+mod lookup;
 mod lower;
 mod optimize;
 mod parse;
@@ -23,6 +24,7 @@ use datafusion_sql::sqlparser::ast;
 
 use self::bind::{Binder, Bound, Purpose};
 pub use self::error::SqlError;
+use self::relation::Relation;
 use crate::Schema;
 use crate::plan::{Plan, Query, SortKey};
 
@@ -49,7 +51,7 @@ pub fn plan_view(sql: &str, schemas: &BTreeMap<String, Schema>) -> Result<Plan> 
                 .help("give each its own name with `as`")
                 .at(item.location));
         }
-        Ok(plan(binder, bound, Purpose::View))
+        Ok(plan(binder, bound, Purpose::View, |_| {}))
     })
 }
 
@@ -65,16 +67,19 @@ pub fn plan_query(sql: &str, params: &[serde_json::Value], schemas: &BTreeMap<St
             let column = bound.position_or_push(term.value);
             order.push(SortKey { column, descending: term.descending, nulls_first: term.nulls_first });
         }
-        let plan = plan(binder, bound, purpose);
-        Ok(Query { columns: plan.schema.columns[..shown].to_vec(), plan, order, offset, limit })
+        let mut lookups = BTreeMap::new();
+        let plan = plan(binder, bound, purpose, |relation| lookups = lookup::lookups(relation));
+        Ok(Query { columns: plan.schema.columns[..shown].to_vec(), plan, order, offset, limit, lookups })
     })
 }
 
-fn plan(binder: Binder, bound: Bound, purpose: Purpose) -> Plan {
+/// Plans a statement, and lets `inspect` see it once its conditions are in their places.
+fn plan(binder: Binder, bound: Bound, purpose: Purpose, inspect: impl FnOnce(&Relation)) -> Plan {
     let mut columns = binder.into_columns();
     let names = bound.items.iter().map(|item| item.name.clone()).collect();
     let (relation, output) = bound.into_relation(&mut columns);
     let relation = optimize::optimize(relation, &mut columns);
+    inspect(&relation);
     lower::lower(relation, &output, names, &columns, purpose)
 }
 

@@ -3,6 +3,7 @@
 mod answers;
 mod explain;
 mod limits;
+mod lookups;
 mod naive;
 mod refusals;
 
