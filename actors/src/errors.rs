@@ -30,5 +30,5 @@ pub(crate) fn of_source(records: &[Rejected], at: Time) -> Chunk {
 
 /// One error in words.
 pub fn describe(message: &str, record: &str) -> String {
-    if record.is_empty() { message.into() } else { format!("{message}, in the row {record}") }
+    if record == "()" { message.into() } else { format!("{message}, in the row {record}") }
 }

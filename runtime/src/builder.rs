@@ -40,7 +40,7 @@ impl Runtime {
     }
 
     /// Opens the last commit in `data_dir` to read it, whether or not another process is running the graph.
-    /// No job runs, and nothing later is seen. While the graph runs, the commit stays readable for 30 seconds at least.
+    /// No job runs, and nothing later is seen. Until it is dropped, the running graph deletes no file of runs.
     pub async fn read_only(data_dir: impl AsRef<Path>) -> Result<Self> {
         let data_dir = data_dir.as_ref();
         let no_store = || {

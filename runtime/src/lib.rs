@@ -22,6 +22,7 @@
 
 mod answer_text;
 mod apply;
+mod backup;
 mod builder;
 mod catch_up;
 mod coordinator;
@@ -47,6 +48,7 @@ pub use weir_graph::{
 };
 
 pub use self::apply::{Apply, Explained, check};
+pub use self::backup::{Backup, restore, verify};
 pub use self::builder::Builder;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::job::Job;

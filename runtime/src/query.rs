@@ -149,7 +149,8 @@ fn refusal(error: QueryError, max_bytes: usize) -> Error {
     match error {
         QueryError::Row(cause) => Error::invalid(cause),
         QueryError::TooLarge => {
-            let message = format!("the answer is over the limit of {}", bytesize::ByteSize(max_bytes as u64));
+            let limit = bytesize::ByteSize(max_bytes as u64).to_string().replace(".0 ", " ");
+            let message = format!("the answer is over the limit of {limit}");
             Error::new(ErrorKind::TooLarge, message).with_help(Some("ask for fewer rows or columns".into()))
         }
         QueryError::Fault(fault) => Error::from_fault(fault),

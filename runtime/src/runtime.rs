@@ -73,6 +73,11 @@ impl Runtime {
         self.inner.fates.get().map_or(&[], Vec::as_slice)
     }
 
+    /// Tells this store from any other, and from what it was before a restore.
+    pub fn history_id(&self) -> String {
+        format!("{:016x}", self.committed().manifest.history_id)
+    }
+
     /// Whether it takes writes, and if not, why.
     pub fn health(&self) -> Result<()> {
         match self.inner.health.get() {

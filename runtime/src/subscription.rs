@@ -26,6 +26,7 @@ pub struct Subscribe {
     runtime: Runtime,
     name: String,
     since: Option<Epoch>,
+    history_id: Option<String>,
     follow: bool,
 }
 
@@ -56,7 +57,7 @@ impl Runtime {
     /// While a view is failed nothing comes, and then the whole span's change comes with the epoch that heals it.
     /// When a view is rebuilt, the difference comes; if its columns changed, the stream ends with an error.
     pub fn subscribe(&self, name: impl Into<String>) -> Subscribe {
-        Subscribe { runtime: self.clone(), name: name.into(), since: None, follow: true }
+        Subscribe { runtime: self.clone(), name: name.into(), since: None, history_id: None, follow: true }
     }
 }
 
@@ -67,6 +68,13 @@ impl Subscribe {
         self
     }
 
+    /// The [history](Runtime::history_id) in which `since` was reached. If the store has been restored or replaced
+    /// meanwhile, the same number means another epoch, and the subscription is refused as expired.
+    pub fn history_id(mut self, history_id: impl Into<Option<String>>) -> Self {
+        self.history_id = history_id.into();
+        self
+    }
+
     /// Whether to go on after the last commit, as it does by default.
     pub fn follow(mut self, follow: bool) -> Self {
         self.follow = follow;
@@ -74,13 +82,19 @@ impl Subscribe {
     }
 
     async fn begin(self) -> Result<Subscription> {
-        let Self { runtime, name, since, follow } = self;
+        let Self { runtime, name, since, history_id, follow } = self;
         let (committed, follow) = (runtime.committed(), follow && runtime.inner.coordinator.is_some());
         let job = find(&committed.catalog, &name)?.clone();
         let Some(oldest) = committed.oldest_since(job.id).filter(|_| job.kind() != Kind::Sink) else {
             return Err(Error::invalid(format!("`{name}` is a sink, which has no rows of its own")));
         };
         match since {
+            Some(since) if history_id.is_some_and(|known| known != runtime.history_id()) => {
+                let message = format!("epoch {since} is of another history: the store has been restored or replaced");
+                return Err(
+                    Error::new(ErrorKind::Expired, message).with_help(Some("start again from the contents".into()))
+                );
+            }
             Some(since) if since < oldest => return Err(Error::from_fault(Fault::expired(&name, since, oldest))),
             Some(since) if since > committed.epoch() => {
                 let range = format!("the log of `{name}` can be read after epochs {oldest} to {}", committed.epoch());

@@ -4,6 +4,7 @@
 //! runs make up a relation's [`History`] or a [`Pile`] of state; a [`Manifest`] names those; and a [`Store`] commits
 //! manifests to [`Storage`].
 
+mod backup;
 mod block;
 mod chunk;
 mod compaction;
@@ -25,6 +26,7 @@ mod storage;
 mod store;
 mod sum;
 
+pub use backup::Copied;
 pub use block::Projection;
 pub use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 pub use compaction::{Compaction, Edits};

@@ -10,13 +10,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::TryStreamExt;
+use futures::stream::BoxStream;
 use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-use crate::{Damage, Error, Result};
+use crate::{Damage, Error, Name, Result};
 
-const LOCK: &str = "lock";
+/// The one writer locks this file.
+const WRITER: &str = "lock";
+
+/// Readers in other processes share a lock on this file, and while they do no run is deleted.
+const READERS: &str = "readers";
 
 /// Files that are created whole, read and deleted.
 #[async_trait]
@@ -26,6 +31,11 @@ pub trait Storage: Send + Sync {
 
     /// Creates a file if there is none of that name. It appears whole or not at all, and is durable on return.
     async fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<()>;
+
+    /// Creates a file that is not there from parts, which need not all be in memory. An error among them ends it.
+    async fn create_in_parts(&self, name: &str, parts: BoxStream<'static, Result<Bytes>>) -> Result<()> {
+        self.create(name, parts.try_collect().await?).await
+    }
 
     /// Reads part of a file.
     async fn read(&self, name: &str, range: Range<u64>) -> Result<Bytes>;
@@ -48,27 +58,36 @@ pub struct Objects {
 }
 
 impl Objects {
+    /// The empty files by which processes keep out of each other's way.
+    pub const LOCKS: [&str; 2] = [WRITER, READERS];
+
     /// Storage that lasts as long as this value.
     pub fn in_memory() -> Self {
         Self { objects: Arc::new(InMemory::new()), folder: "memory".into(), lock: None }
     }
 
-    /// A folder to read, whether or not another process is writing it.
+    /// A folder to read, whether or not another process is writing it. Until this value is dropped, no run is deleted.
     pub fn shared(folder: &Path) -> Result<Self> {
+        let lock = File::open(folder.join(READERS)).ok().filter(|readers| readers.lock_shared().is_ok());
+        Self::local(folder, lock)
+    }
+
+    fn local(folder: &Path, lock: Option<File>) -> Result<Self> {
         let missing = |error: io::Error| match error.kind() {
             ErrorKind::NotFound => Error::Damaged { file: folder.display().to_string(), damage: Damage::Missing },
             _ => unavailable(folder, &error),
         };
         fs::metadata(folder).map_err(missing)?;
         let objects = LocalFileSystem::new_with_prefix(folder).map_err(|error| unavailable(folder, &error))?;
-        Ok(Self { objects: Arc::new(objects.with_fsync(true)), folder: folder.into(), lock: None })
+        Ok(Self { objects: Arc::new(objects.with_fsync(true)), folder: folder.into(), lock })
     }
 
     /// A folder to write, made if need be, and locked against other writers until this value is dropped.
     pub fn exclusive(folder: &Path) -> Result<Self> {
         let failed = |error: io::Error| unavailable(folder, &error);
         create_folder(folder).map_err(failed)?;
-        let lock = File::options().create(true).truncate(false).write(true).open(folder.join(LOCK)).map_err(failed)?;
+        let open = |name| File::options().create(true).truncate(false).write(true).open(folder.join(name));
+        let lock = open(READERS).and_then(|_| open(WRITER)).map_err(failed)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::Locked { folder: folder.display().to_string() },
             TryLockError::Error(error) => failed(error),
@@ -76,7 +95,7 @@ impl Objects {
         remove_staged(folder).map_err(failed)?;
         // A writer that was killed may have linked a manifest and not synced the folder. It is about to be built on.
         sync_folder(folder).map_err(failed)?;
-        Ok(Self { lock: Some(lock), ..Self::shared(folder)? })
+        Self::local(folder, Some(lock))
     }
 
     fn failure(&self, name: &str, error: &object_store::Error) -> Error {
@@ -114,6 +133,24 @@ impl Storage for Objects {
         })
     }
 
+    async fn create_in_parts(&self, name: &str, mut parts: BoxStream<'static, Result<Bytes>>) -> Result<()> {
+        let failed = |error| self.failure(name, &error);
+        let mut upload = self.objects.put_multipart(&name.into()).await.map_err(failed)?;
+        let written = async {
+            let mut next = parts.try_next().await?;
+            while let Some(part) = next {
+                let writing = async { upload.put_part(part.into()).await.map_err(failed) };
+                ((), next) = futures::future::try_join(writing, parts.try_next()).await?;
+            }
+            upload.complete().await.map(drop).map_err(failed)
+        };
+        let written = written.await;
+        if written.is_err() {
+            drop(upload.abort().await);
+        }
+        written
+    }
+
     async fn read(&self, name: &str, range: Range<u64>) -> Result<Bytes> {
         if range.is_empty() {
             return Ok(Bytes::new());
@@ -137,6 +174,17 @@ impl Storage for Objects {
     }
 
     async fn delete(&self, name: &str) -> Result<()> {
+        // A reader that comes after this look will open a manifest that does not name the file.
+        if self.lock.is_some()
+            && matches!(Name::parse(name), Some(Name::Runs(_)))
+            && File::open(self.folder.join(READERS))
+                .is_ok_and(|readers| matches!(readers.try_lock(), Err(TryLockError::WouldBlock)))
+        {
+            return Err(Error::Unavailable {
+                file: self.locate(name),
+                cause: "another process may be reading it".into(),
+            });
+        }
         match self.objects.delete(&name.into()).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(self.failure(name, &error)),
@@ -182,11 +230,7 @@ fn remove_staged(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name();
-        if name
-            .to_str()
-            .and_then(|name| name.split_once('#'))
-            .is_some_and(|(name, _)| crate::Name::parse(name).is_some())
-        {
+        if name.to_str().and_then(|name| name.split_once('#')).is_some_and(|(name, _)| Name::parse(name).is_some()) {
             fs::remove_file(entry.path())?;
         }
     }

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use xxhash_rust::xxh64::Xxh64;
 
 use crate::file::{Lease, Released};
 use crate::{Damage, Error, FileInfo, Manifest, Name, Pool, Result, Storage, Tag, Time};
@@ -36,7 +35,7 @@ pub struct Sizes {
     pub file_bytes: usize,
     /// A file is rewritten when over half of it, and at least this much, is dead.
     pub waste_bytes: u64,
-    /// How long a file outlives its last use here, for the sake of readers in other processes.
+    /// How long a file outlives its last use here, for the sake of readers in other processes that cannot lock.
     pub grace: Duration,
 }
 
@@ -73,6 +72,12 @@ struct Shared {
 }
 
 impl Store {
+    /// A store that nothing is known of yet, to copy a commit into.
+    pub fn new(storage: Arc<dyn Storage>, pool: Pool, sizes: Sizes) -> Self {
+        let (released, doomed, damage) = Default::default();
+        Self { shared: Arc::new(Shared { storage, sizes, next_file: 0.into(), released, doomed, damage }), pool }
+    }
+
     /// Opens a store and writes nothing. It returns the last commit, if there ever was one.
     /// `known` are the opaque sections that the caller understands.
     pub async fn open(
@@ -83,9 +88,7 @@ impl Store {
     ) -> Result<(Self, Option<Manifest>)> {
         let mut attempt = 1;
         loop {
-            let (released, doomed, damage) = Default::default();
-            let shared = Shared { storage: storage.clone(), sizes, next_file: 0.into(), released, doomed, damage };
-            let store = Self { shared: Arc::new(shared), pool: pool.clone() };
+            let store = Self::new(storage.clone(), pool.clone(), sizes);
             match store.recover(known).await {
                 Err(error) if error.is_missing() && attempt < OPEN_ATTEMPTS => attempt += 1,
                 recovered => return Ok((store, recovered?)),
@@ -93,30 +96,41 @@ impl Store {
         }
     }
 
+    /// The last commit, if there is one, with no look at the files that it names.
+    pub async fn last_manifest(&self, known: &[Tag]) -> Result<Option<Manifest>> {
+        self.read_last_manifest(&self.list().await?, known).await
+    }
+
+    async fn read_last_manifest(&self, sizes: &BTreeMap<Name, u64>, known: &[Tag]) -> Result<Option<Manifest>> {
+        let Some((&name, &size)) = sizes.range(..Name::Runs(0)).next_back() else { return Ok(None) };
+        let bytes = self.read(name, 0..size).await?;
+        let manifest = Manifest::decode(&bytes, known).map_err(|damage| self.damaged(name, damage))?;
+        if name != Name::Manifest(manifest.number) {
+            return Err(self.damaged(name, Damage::malformed("it holds another commit than its name says")));
+        }
+        Ok(Some(manifest))
+    }
+
     async fn recover(&self, known: &[Tag]) -> Result<Option<Manifest>> {
-        let listed = self.shared.storage.list().await?;
-        let mut sizes: BTreeMap<_, _> =
-            listed.iter().filter_map(|(name, size)| Some((Name::parse(name)?, *size))).collect();
-        let Some((&name, &size)) = sizes.range(..Name::Runs(0)).next_back() else {
+        let mut sizes = self.list().await?;
+        let Some(mut manifest) = self.read_last_manifest(&sizes, known).await? else {
             // The first manifest is written before any run, so this was a store.
             let lost = Error::Damaged { file: self.shared.storage.locate("*.manifest"), damage: Damage::Missing };
             return if sizes.is_empty() { Ok(None) } else { Err(lost) };
         };
-        let bytes = self.read(name, 0..size).await?;
-        let mut manifest = Manifest::decode(&bytes, known).map_err(|damage| self.damaged(name, damage))?;
-        if name != Name::Manifest(manifest.number) {
-            return Err(self.damaged(name, Damage::malformed("it holds another commit than its name says")));
-        }
         let unused = if let Some((Name::Runs(last), _)) = sizes.last_key_value() { last + 1 } else { 0 };
         self.shared.next_file.store(unused.max(manifest.next_file), Ordering::Relaxed);
 
         let mut leases = BTreeMap::new();
-        sizes.remove(&name);
+        sizes.remove(&Name::Manifest(manifest.number));
         for file in manifest.files() {
-            let found = sizes.remove(&file.name()).ok_or(Damage::Missing);
-            found
-                .and_then(|found| Damage::check_length(found, file.bytes))
-                .map_err(|damage| self.damaged(file.name(), damage))?;
+            match sizes.remove(&file.name()) {
+                Some(found) => {
+                    Damage::check_length(found, file.bytes).map_err(|damage| self.damaged(file.name(), damage))?
+                }
+                // A listing can miss a file that was created while it was being made.
+                None => drop(self.read(file.name(), file.bytes.saturating_sub(1)..file.bytes).await?),
+            }
             leases.insert(file.number, Lease::new(file, &self.shared.released));
         }
         manifest.runs_mut().for_each(|run| run.lease = leases[&run.lease.file.number].clone());
@@ -134,16 +148,6 @@ impl Store {
             }
         }
         Ok(())
-    }
-
-    /// Checks all of a file against its checksum.
-    pub async fn check(&self, file: &FileInfo) -> Result<()> {
-        const STEP: u64 = 4 << 20;
-        let mut checksum = Xxh64::new(0);
-        for start in (0..file.bytes).step_by(STEP as usize) {
-            checksum.update(&self.read(file.name(), start..file.bytes.min(start + STEP)).await?);
-        }
-        if checksum.digest() == file.checksum { Ok(()) } else { Err(self.damaged(file.name(), Damage::Checksum)) }
     }
 
     /// The same store, working on another pool.
@@ -221,6 +225,16 @@ impl Store {
     /// The sizes at which it works.
     pub fn sizes(&self) -> &Sizes {
         &self.shared.sizes
+    }
+
+    pub(crate) fn storage(&self) -> &dyn Storage {
+        &*self.shared.storage
+    }
+
+    /// The size of each of the store's own files.
+    pub(crate) async fn list(&self) -> Result<BTreeMap<Name, u64>> {
+        let listed = self.shared.storage.list().await?;
+        Ok(listed.iter().filter_map(|(name, size)| Some((Name::parse(name)?, *size))).collect())
     }
 
     pub(crate) async fn read(&self, name: Name, range: Range<u64>) -> Result<Bytes> {

@@ -10,9 +10,11 @@ const JOBS: Tag = *b"JOBS";
 /// Each job's progress, as postcard.
 const PROGRESS: Tag = *b"PROG";
 
+pub(crate) const SECTIONS: [Tag; 2] = [JOBS, PROGRESS];
+
 /// Opens a store and reads its last commit, if it has one. Nothing is written.
 pub(crate) async fn recover(storage: Arc<dyn Storage>, pool: Pool, sizes: Sizes) -> Result<(Store, Option<Committed>)> {
-    let (store, manifest) = Store::open(storage, pool, sizes, &[JOBS, PROGRESS]).await?;
+    let (store, manifest) = Store::open(storage, pool, sizes, &SECTIONS).await?;
     let Some(manifest) = manifest else { return Ok((store, None)) };
     let name = Name::Manifest(manifest.number);
     let committed = decode(manifest).map_err(|damage| store.damaged(name, damage))?;

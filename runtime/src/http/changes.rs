@@ -18,6 +18,7 @@ use crate::Runtime;
 #[serde(deny_unknown_fields)]
 pub(super) struct Range {
     since: Option<u64>,
+    history_id: Option<String>,
     #[serde(default)]
     follow: bool,
 }
@@ -27,7 +28,8 @@ pub(super) async fn changes(
     Segments(name): Segments<String>,
     Parameters(range): Parameters<Range>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let subscription = runtime.subscribe(&name).since(range.since).follow(range.follow).await?;
+    let subscription =
+        runtime.subscribe(&name).since(range.since).history_id(range.history_id).follow(range.follow).await?;
     let lines = subscription.map(|event| {
         Ok::<_, Infallible>(match event {
             Ok(event) => event.to_json_lines(),
@@ -35,5 +37,6 @@ pub(super) async fn changes(
             Err(error) => format!("{}\n", json!({ "error": error.to_string() })).into_bytes(),
         })
     });
-    Ok(([(CONTENT_TYPE, "application/x-ndjson"), (CACHE_CONTROL, "no-store")], Body::from_stream(lines)))
+    let history = [("weir-history-id", runtime.history_id())];
+    Ok(([(CONTENT_TYPE, "application/x-ndjson"), (CACHE_CONTROL, "no-store")], history, Body::from_stream(lines)))
 }

@@ -18,7 +18,7 @@ impl Runtime {
         for job in committed.catalog.jobs.values().filter(|job| job.role == Role::Current) {
             jobs.push(self.job_status(&committed, job).await);
         }
-        Status { epoch: committed.epoch().0, history_id: format!("{:016x}", committed.manifest.history_id), jobs }
+        Status { epoch: committed.epoch().0, history_id: self.history_id(), jobs }
     }
 
     pub(crate) async fn job_status(&self, committed: &Committed, job: &Job) -> JobStatus {

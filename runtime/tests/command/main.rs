@@ -1,6 +1,7 @@
 //! Drives the real `weir` binary, and its HTTP API on loopback, as a user would.
 
 mod applying;
+mod backups;
 mod changes;
 mod checking;
 mod flights;

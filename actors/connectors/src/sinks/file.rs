@@ -85,8 +85,29 @@ impl FileSink {
             sink.sequence = Receipt::decode(receipt)?.next_sequence;
             sink.publish(receipt)?;
         }
+        if let Some(name) = sink.unknown_file().with_context(|| sink.cannot_write())? {
+            bail!(
+                "{} is ahead of the store, which has no record of sending {name}: was it restored or replaced? \
+                 Move the files away and reset the sink, to send everything again",
+                sink.shown
+            );
+        }
         sink.discard_staged().with_context(|| sink.cannot_write())?;
         Ok(sink)
+    }
+
+    /// A file that this job published after the receipt that it was opened with.
+    fn unknown_file(&self) -> io::Result<Option<String>> {
+        let is_later = |name: &String| {
+            let mut numbers = name.split(['-', '.']).map(str::parse::<u64>);
+            let (Some(Ok(_)), Some(Ok(job)), Some(Ok(sequence))) = (numbers.next(), numbers.next(), numbers.next())
+            else {
+                return false;
+            };
+            self.snapshot.is_none() && name.find('-') == Some(20) && job == self.job && sequence >= self.sequence
+        };
+        let names = fs::read_dir(&self.folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        Ok(names.collect::<io::Result<Vec<_>>>()?.into_iter().filter(is_later).max())
     }
 
     fn discard_staged(&self) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use weir::{ErrorKind, Graph, Runtime};
 
-use crate::commands::{Apply, Explain, Job, Query, Run, Status, Tail, Validate};
+use crate::commands::{Apply, Backup, Explain, Job, Query, Restore, Run, Status, Tail, Validate, Verify};
 use crate::failure::{Failure, Result};
 use crate::terminal::log::Logging;
 
@@ -38,6 +38,12 @@ pub enum Command {
     Validate(Validate),
     /// Show each job's columns and plan
     Explain(Explain),
+    /// Copy the last commit to a folder, whether or not the graph is running
+    Backup(Backup),
+    /// Fill a graph's empty data folder from a backup
+    Restore(Restore),
+    /// Check every byte of a backup or a data folder
+    Verify(Verify),
 }
 
 /// A graph file and its data.

@@ -37,6 +37,9 @@ fn execute(command: Command) -> Result {
             Command::Job(command) => command.execute(),
             Command::Validate(command) => command.execute(),
             Command::Explain(command) => command.execute(),
+            Command::Backup(command) => command.execute().await,
+            Command::Restore(command) => command.execute().await,
+            Command::Verify(command) => command.execute().await,
         }
     });
     executor.shutdown_background();

@@ -1,6 +1,7 @@
 //! One file for each command, with its arguments.
 
 mod apply;
+mod backup;
 mod check;
 mod job;
 mod once;
@@ -10,6 +11,7 @@ mod status;
 mod tail;
 
 pub use apply::Apply;
+pub use backup::{Backup, Restore, Verify};
 pub use check::{Explain, Validate};
 pub use job::Job;
 pub use query::Query;

@@ -1,0 +1,98 @@
+//! Copying a commit to other storage. A backup is a store that holds one commit: its files, and then its manifest.
+
+use std::collections::BTreeMap;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use xxhash_rust::xxh64::Xxh64;
+
+use crate::{Damage, Error, FileInfo, Manifest, Name, Result, Store};
+
+/// How much of a file is in memory at once.
+const PART_BYTES: u64 = 4 << 20;
+
+/// How many files are worked on at once, so that one is read while another is synced.
+const FILES_AT_ONCE: usize = 4;
+
+/// What a copy came to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Copied {
+    /// The files of runs that were not there already.
+    pub files: usize,
+    /// Their size.
+    pub bytes: u64,
+}
+
+impl Store {
+    /// Checks all of a file against its checksum.
+    pub async fn check(&self, file: &FileInfo) -> Result<()> {
+        self.parts(*file).try_for_each(async |_| Ok(())).await
+    }
+
+    /// Checks every file of `manifest`.
+    pub async fn check_all(&self, manifest: &Manifest) -> Result<()> {
+        let checks = manifest.files().into_iter().map(|file| async move { self.check(&file).await });
+        stream::iter(checks).buffered(FILES_AT_ONCE).try_collect().await
+    }
+
+    /// Makes `manifest` the one commit in `target`, and checks each file on the way. `earlier` is the commit that is
+    /// there now, if any. It stays whole until the new one is, and the files that they share are not copied again.
+    pub async fn copy_to(&self, target: &Self, manifest: &Manifest, earlier: Option<&Manifest>) -> Result<Copied> {
+        let (storage, mut present) = (target.storage(), target.list().await?);
+        let vouched: BTreeMap<_, _> =
+            earlier.iter().flat_map(|earlier| earlier.files()).map(|file| (file.number, file)).collect();
+        let copies = manifest.files().into_iter().map(|file| {
+            let (name, size, vouched) =
+                (file.name().to_string(), present.remove(&file.name()), vouched.get(&file.number));
+            async move {
+                match (vouched, size == Some(file.bytes)) {
+                    (Some(other), _) if *other != file => return Err(Error::Exists { file: storage.locate(&name) }),
+                    (Some(_), true) => return Ok(None),
+                    // A copy that was interrupted left it.
+                    (None, true) if target.matches(&file).await? => return Ok(None),
+                    _ => storage.delete(&name).await?,
+                }
+                storage.create_in_parts(&name, self.parts(file)).await.map(|()| Some(file.bytes))
+            }
+        });
+        let sizes: Vec<_> = stream::iter(copies).buffered(FILES_AT_ONCE).try_collect().await?;
+
+        let name = Name::Manifest(manifest.number);
+        if present.remove(&name).is_none() {
+            storage.create(&name.to_string(), vec![manifest.encode()]).await?;
+        }
+        // Manifests sort first, so none outlives a file that it names.
+        for garbage in present.keys() {
+            storage.delete(&garbage.to_string()).await?;
+        }
+        Ok(Copied { files: sizes.iter().flatten().count(), bytes: sizes.iter().flatten().sum() })
+    }
+
+    async fn matches(&self, file: &FileInfo) -> Result<bool> {
+        match self.check(file).await {
+            Err(Error::Damaged { .. }) => Ok(false),
+            checked => checked.map(|()| true),
+        }
+    }
+
+    /// The bytes of a file. If they do not match its checksum, an error comes in place of the last part.
+    fn parts(&self, file: FileInfo) -> BoxStream<'static, Result<bytes::Bytes>> {
+        let next = move |(store, start, mut checksum): (Self, u64, Xxh64)| async move {
+            if start == file.bytes {
+                return Ok(None);
+            }
+            let end = file.bytes.min(start + PART_BYTES);
+            let part = store.read(file.name(), start..end).await?;
+            let hashed = store.pool().run(move || {
+                checksum.update(&part);
+                (part, checksum)
+            });
+            let (part, checksum) = hashed.await;
+            if end == file.bytes && checksum.digest() != file.checksum {
+                return Err(store.damaged(file.name(), Damage::Checksum));
+            }
+            Ok(Some((part, (store, end, checksum))))
+        };
+        stream::try_unfold((self.clone(), 0, Xxh64::new(0)), next).boxed()
+    }
+}
