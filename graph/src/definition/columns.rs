@@ -2,8 +2,8 @@
 //!
 //! This works on tokens, not on a parsed statement, so that any word can name a column and nothing can nest.
 
-use datafusion_sql::sqlparser::dialect::PostgreSqlDialect;
-use datafusion_sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use crate::error::{Part, shortened};
 use crate::{Column, Error, Type};

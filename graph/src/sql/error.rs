@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use datafusion_sql::sqlparser::tokenizer::Location;
+use sqlparser::tokenizer::Location;
 
 use crate::nearest;
 use crate::plan::EvalError;

@@ -20,7 +20,7 @@ mod typing;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use datafusion_sql::sqlparser::ast;
+use sqlparser::ast;
 
 use self::bind::{Binder, Bound, Purpose};
 pub use self::error::SqlError;

@@ -1,6 +1,6 @@
 //! Finds the relations that a query reads, before any schema is known.
 
-use datafusion_sql::sqlparser::ast::{Query, SetExpr, TableFactor, TableWithJoins};
+use sqlparser::ast::{Query, SetExpr, TableFactor, TableWithJoins};
 
 use super::bind::{relation_name, union_parts};
 use super::fold;

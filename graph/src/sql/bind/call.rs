@@ -1,6 +1,6 @@
 //! Calls of scalar and aggregate functions.
 
-use datafusion_sql::sqlparser::ast::{self, Expr as Syntax, FunctionArg, FunctionArgExpr, FunctionArguments};
+use sqlparser::ast::{self, Expr as Syntax, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::expr::Context;
 use super::from::relation_name;

@@ -1,7 +1,7 @@
 //! Scalar expressions, but for calls.
 
-use datafusion_sql::sqlparser::ast::{self, BinaryOperator as Binary, Expr as Syntax, UnaryOperator as Unary, Value};
-use datafusion_sql::sqlparser::tokenizer::Location;
+use sqlparser::ast::{self, BinaryOperator as Binary, Expr as Syntax, UnaryOperator as Unary, Value};
+use sqlparser::tokenizer::Location;
 
 use super::group::WrittenCall;
 use super::scope::Scope;

@@ -1,6 +1,6 @@
 //! The `from` clause: relations, subqueries and joins.
 
-use datafusion_sql::sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator, TableFactor};
+use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator, TableFactor};
 
 use super::expr::Context;
 use super::query::without_limit;

@@ -10,8 +10,8 @@ mod select;
 
 use std::collections::BTreeMap;
 
-use datafusion_sql::sqlparser::ast;
-use datafusion_sql::sqlparser::tokenizer::Location;
+use sqlparser::ast;
+use sqlparser::tokenizer::Location;
 
 pub(super) use self::from::relation_name;
 pub(super) use self::query::union_parts;

@@ -3,8 +3,8 @@
 use arrow::array::{Array, AsArray};
 use arrow::compute::concat;
 use arrow::datatypes::Int64Type;
-use datafusion_sql::sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
-use datafusion_sql::sqlparser::tokenizer::Location;
+use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
+use sqlparser::tokenizer::Location;
 
 use super::expr::{Context, locate};
 use super::scope::Scope;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion_sql::sqlparser::ast::Ident;
+use sqlparser::ast::Ident;
 
 use crate::plan::Expr;
 use crate::sql::relation::ColumnId;

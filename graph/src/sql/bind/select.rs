@@ -1,7 +1,7 @@
 //! One `select`: its list, `where`, `group by`, `having`, `distinct` and `order by`.
 
 use arrow::array::AsArray;
-use datafusion_sql::sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind as Qualifier};
+use sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind as Qualifier};
 
 use super::expr::{Context, locate};
 use super::from::relation_name;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, Int32Array, Int64Array, StringArray};
-use datafusion_sql::sqlparser::ast::{CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
 use serde_json::Value;
+use sqlparser::ast::{CharacterLength, DataType, ExactNumberInfo, TimezoneInfo};
 
 use super::coerce::{INEXACT_SCALE, adopt, cast, decimal};
 use super::function::call;
