@@ -22,8 +22,8 @@ pub enum Change {
     Rows(Epoch, Chunk),
     /// All changes through this epoch have been given, and they lead to the contents of this relation.
     Through(Epoch, JobId),
-    /// There is nothing more in the last commit.
-    Idle,
+    /// There is nothing more in the last commit, which is of this epoch.
+    Idle(Epoch),
 }
 
 /// Where to follow from.
@@ -77,7 +77,7 @@ impl Follower {
                 self.catch_up(latest.progress[&named].named_at.previous()).await?;
                 self.move_to(&latest, named).await?;
             }
-            self.give(Change::Idle).await;
+            self.give(Change::Idle(latest.epoch())).await;
             let seen = latest.manifest.number;
             latest = self.shared.committed.until(|last| (last.manifest.number > seen).then(|| last.clone())).await;
         }

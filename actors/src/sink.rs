@@ -105,23 +105,27 @@ impl SinkJob<'_> {
         let (name, schema) = (job.inputs[0].name.clone(), job.schema.clone());
         let mut changes = follow(shared.clone(), Start { name, schema, committed, relation: self.relation, position });
         // A file ends only where an epoch does.
-        let (mut is_between_epochs, mut is_idle) = (true, false);
+        let (mut is_between_epochs, mut idle_at) = (true, None);
         loop {
             self.incarnation.note(|activity| activity.written_through = position);
             let unsaved =
                 position.filter(|epoch| is_between_epochs && (self.has_rows || saved != Some((*epoch, self.relation))));
             let due_at = if self.has_rows { self.next_roll } else { self.last_commit + IDLE_COMMITS };
             // While there is more to read, it is read first, within reason: that makes fewer and larger files.
-            let due_at = if is_idle { due_at } else { due_at.max(self.last_commit + self.roll.max(IDLE_COMMITS)) };
-            let hurried =
-                shared.hurry_to.wait(|epoch| epoch.is_some_and(|epoch| saved.is_none_or(|saved| saved.0 <= epoch)));
+            let due_at =
+                if idle_at.is_some() { due_at } else { due_at.max(self.last_commit + self.roll.max(IDLE_COMMITS)) };
+            // Only once it has read as far as it is hurried, so that what is left goes in one file.
+            let is_awaited = |epoch| Some(epoch) <= idle_at && saved.is_none_or(|saved| saved.0 <= epoch);
+            let hurried = shared.hurry_to.wait(|epoch| epoch.is_some_and(is_awaited));
             let change = tokio::select! {
                 biased;
-                () = hurried, if is_idle && unsaved.is_some() => None,
+                () = hurried, if unsaved.is_some() => None,
                 () = sleep_until(due_at), if unsaved.is_some() => None,
                 change = changes.next() => change.transpose()?,
             };
-            is_idle = change.as_ref().map_or(is_idle, |change| matches!(change, Change::Idle));
+            if let Some(change) = &change {
+                idle_at = if let Change::Idle(epoch) = change { Some(*epoch) } else { None };
+            }
             match (change, unsaved) {
                 (Some(Change::Rows(epoch, rows)), _) => {
                     is_between_epochs = false;
@@ -130,8 +134,8 @@ impl SinkJob<'_> {
                 (Some(Change::Through(epoch, relation)), _) => {
                     (position, self.relation, is_between_epochs) = (Some(epoch), relation, true);
                 }
-                (Some(Change::Idle), _) if self.has_rows => {}
-                (Some(Change::Idle), _) => self.incarnation.note(|activity| activity.fault = None),
+                (Some(Change::Idle(_)), _) if self.has_rows => {}
+                (Some(Change::Idle(_)), _) => self.incarnation.note(|activity| activity.fault = None),
                 (None, None) => unreachable!("the changes end only after an error"),
                 (None, Some(position)) => {
                     self.commit(Phase::Log { position }, position).await?;

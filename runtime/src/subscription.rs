@@ -138,7 +138,7 @@ impl Reader {
                     self.unannounced = None;
                     Ok(Event::Through(epoch.0))
                 }
-                Ok(Change::Idle) => {
+                Ok(Change::Idle(_)) => {
                     if !self.follow {
                         self.changes = stream::empty().boxed();
                     }
