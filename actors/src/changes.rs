@@ -38,6 +38,8 @@ pub struct Start {
     pub relation: JobId,
     /// The last epoch that the reader has, or none to begin with the contents.
     pub position: Option<Epoch>,
+    /// The sink that reads, whose pin may keep more of the log than is offered to others.
+    pub sink: Option<JobId>,
 }
 
 /// The changes from `start` on, for ever. It ends only after an error.
@@ -96,7 +98,9 @@ impl Follower {
             }
             return Ok(());
         };
-        if position < history.oldest_since() {
+        let sink = self.at.sink.and_then(|sink| committed.catalog.jobs.get(&sink)).filter(|sink| sink.reads(relation));
+        let is_pinned = sink.and_then(|sink| committed.pin(sink, 0)).is_some_and(|pin| pin <= position.next());
+        if position < history.oldest_since() && !is_pinned {
             let (name, oldest) = (&self.at.name, history.oldest_since());
             return Err(Fault::expired(name, position, oldest));
         }

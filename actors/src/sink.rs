@@ -103,7 +103,8 @@ impl SinkJob<'_> {
         let mut saved =
             committed.progress.get(&job.id).and_then(|progress| progress.phase.position()).zip(Some(self.relation));
         let (name, schema) = (job.inputs[0].name.clone(), job.schema.clone());
-        let mut changes = follow(shared.clone(), Start { name, schema, committed, relation: self.relation, position });
+        let start = Start { name, schema, committed, relation: self.relation, position, sink: Some(job.id) };
+        let mut changes = follow(shared.clone(), start);
         // A file ends only where an epoch does.
         let (mut is_between_epochs, mut idle_at) = (true, None);
         loop {

@@ -109,7 +109,8 @@ impl Subscribe {
         let seat = runtime.inner.subscribers.clone().try_acquire_owned().map_err(full)?;
 
         let columns: Arc<[Column]> = job.schema.columns.clone().into();
-        let start = Start { name, schema: job.schema.clone(), committed, relation: job.id, position: since };
+        let start =
+            Start { name, schema: job.schema.clone(), committed, relation: job.id, position: since, sink: None };
         let changes = weir_actors::follow(runtime.inner.shared.clone(), start);
         let reader = Reader { changes, columns, follow, unannounced: since, _seat: seat };
         let health = runtime.inner.health.clone();
