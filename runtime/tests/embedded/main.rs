@@ -1,0 +1,18 @@
+//! Weir as a program that embeds it sees it: the public API, on real threads and real files.
+
+mod backfill;
+mod changing;
+mod dropping;
+mod lifecycle;
+mod lookups;
+mod refresh;
+mod retention;
+mod ruled_out;
+mod scripts;
+mod since;
+mod sinks;
+mod subscriptions;
+mod supervision;
+mod support;
+mod swap;
+mod writes;

@@ -1,0 +1,74 @@
+//! How long logs and rows are kept, and what becomes of a job that needs more.
+
+use serde_json::json;
+use weir::{ErrorKind, State};
+
+use crate::support::{Project, TABLE, catch_up, eventually, fill, live, put, refused, rows, sink, until_state, view};
+
+#[tokio::test]
+async fn an_expired_log_leaves_the_contents() {
+    let (_project, weir) = Project::start(&["[runtime]\nlog_retention = '100ms'\n", TABLE]).await;
+    fill(&weir, 0..10).await;
+    let last = put(&weir, 0, 0, 11).await;
+    eventually(async || weir.subscribe("t").since(last - 1).await.is_err()).await;
+    refused(weir.subscribe("t").since(0).await, ErrorKind::Expired, &["`t`", &last.to_string()]);
+    assert_eq!(rows(&weir, "select count(*), sum(v) from t").await, json!([[10, 20]]));
+}
+
+#[tokio::test]
+async fn retain_retracts_nothing_and_a_new_view_starts_at_the_floor() {
+    let table = "[tables.t]\ncolumns = 'id bigint, k bigint, v bigint'\nappend_only = true\n";
+    let count = |name| view(name, "select count(*) from t");
+    let (project, weir) = Project::start(&[table, "retain = '1ms'\n", &count("old")]).await;
+    fill(&weir, 0..5).await;
+    eventually(async || rows(&weir, "select * from t").await == json!([])).await;
+    project.apply(&weir, &[table, &count("old")]).await.unwrap();
+    fill(&weir, 5..7).await;
+
+    project.apply(&weir, &[table, &count("old"), &count("new")]).await.unwrap();
+    live(&weir, "new").await;
+    assert_eq!(rows(&weir, "select * from old, new").await, json!([[7, 2]]));
+}
+
+#[tokio::test]
+async fn a_job_that_pins_too_much_fails_and_can_be_reset() {
+    let jobs = view("v", "select count(*) from t") + &sink("out", "t");
+    let graph = ["[runtime]\nmax_log_bytes = '64KiB'\n", TABLE, &jobs];
+    let (project, weir) = Project::start(&graph).await;
+    catch_up(&weir).await;
+    for name in ["v", "out"] {
+        weir.job(name).unwrap().pause().await.unwrap();
+    }
+    fill(&weir, 0..5000).await;
+
+    let weir = project.restart(weir, &graph).await;
+    for name in ["v", "out"] {
+        weir.job(name).unwrap().resume().await.unwrap();
+        let job = until_state(&weir, name, State::Failed).await;
+        assert!(job.pinned_bytes == 0 && job.error.as_ref().unwrap().contains("max_log_bytes"), "{job:#?}");
+    }
+    refused(weir.query("select * from v").run().await, ErrorKind::Conflict, &["max_log_bytes"]);
+    for name in ["v", "out"] {
+        weir.job(name).unwrap().reset().await.unwrap();
+    }
+    catch_up(&weir).await;
+    assert_eq!(rows(&weir, "select * from v").await, json!([[5000]]));
+    assert_eq!(project.records("out").len(), 5000);
+}
+
+#[tokio::test]
+async fn jobs_that_are_behind_still_get_the_rows_that_retain_has_passed() {
+    let table = "[tables.t]\ncolumns = 'id bigint, k bigint, v bigint'\nappend_only = true\nretain = '1ms'\n";
+    let (project, weir) = Project::start(&[table, &view("v", "select count(*) from t"), &sink("out", "t")]).await;
+    catch_up(&weir).await;
+    for name in ["v", "out"] {
+        weir.job(name).unwrap().pause().await.unwrap();
+    }
+    fill(&weir, 0..5).await;
+    eventually(async || rows(&weir, "select * from t").await == json!([])).await;
+    for name in ["v", "out"] {
+        weir.job(name).unwrap().resume().await.unwrap();
+    }
+    catch_up(&weir).await;
+    assert_eq!((rows(&weir, "select * from v").await, project.records("out").len()), (json!([[5]]), 5));
+}
