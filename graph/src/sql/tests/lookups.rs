@@ -8,7 +8,8 @@ use super::{plan_query, schemas};
 
 /// The keys to look up in `a`, or none if it is scanned.
 fn keys(sql: &str) -> Option<Vec<Option<i32>>> {
-    let keys = plan_query(sql, &[json!(7), json!("8")], &schemas()).unwrap().lookups.remove("a")?;
+    let params = &[json!(7)][..sql.matches("$1").count()];
+    let keys = plan_query(sql, params, &schemas()).unwrap().lookups.remove("a")?;
     let mut keys: Vec<_> = keys.iter().flat_map(|key| key[0].as_primitive::<Int32Type>()).collect();
     keys.sort_unstable();
     Some(keys)
@@ -19,7 +20,7 @@ fn a_key_comes_in_its_own_type() {
     for condition in ["id = 7", "7::bigint = id", "id = 7.0", "id = 7::real", "v > 0 and id = $1", "id = 3 + 4"] {
         assert_eq!(keys(&format!("select * from a where {condition}")), Some(vec![Some(7)]), "{condition}");
     }
-    assert_eq!(keys("select * from a where id = $2"), Some(vec![Some(8)]));
+    assert_eq!(keys("select * from a where id = '8'"), Some(vec![Some(8)]));
     assert_eq!(keys("select * from a where id = 3000000000"), Some(vec![None]));
 }
 
