@@ -1,1 +1,0 @@
-//! Weir's benchmarks, each beside a peer.

@@ -1,0 +1,63 @@
+//! Weir's benchmarks. Each goes through the public API, commits to a real disk, and measures a peer or a baseline in
+//! the same run. A wrong answer is an error; a missed target is only reported. They need Linux, for `/proc`.
+
+mod backfill;
+mod commits;
+mod flights;
+mod freshness;
+mod measure;
+mod report;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+/// The same as the `weir` binary's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(about)]
+struct Arguments {
+    /// Where data and stores go. It should be on a real disk [default: benches, in the target folder]
+    #[arg(long, global = true)]
+    folder: Option<PathBuf>,
+    #[command(subcommand)]
+    benchmark: Benchmark,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// The flights example on ten years' worth of rows, beside DuckDB
+    Flights(flights::Options),
+    /// From a write to its showing in a view, beside a bare fsync; and what an idle graph costs
+    Freshness(freshness::Options),
+    /// A backfill under steady writes: its speed, its effect on other views, its pace, and what a crash costs
+    Backfill(backfill::Options),
+    /// Commit time and manifest size late in a store's life, beside early
+    Commits(commits::Options),
+    #[command(hide = true)]
+    FlightsChild { graph: PathBuf },
+    #[command(hide = true)]
+    BackfillChild(backfill::Child),
+}
+
+#[tokio::main(worker_threads = 1)]
+async fn main() -> Result<()> {
+    let Arguments { folder, benchmark } = Arguments::parse();
+    let folder = match folder {
+        Some(folder) => folder,
+        None => std::env::current_exe()?.ancestors().nth(2).context("no target folder; give --folder")?.join("benches"),
+    };
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    match benchmark {
+        Benchmark::Flights(options) => flights::run(&options, &folder),
+        Benchmark::Freshness(options) => freshness::run(&options, &folder).await,
+        Benchmark::Backfill(options) => backfill::run(&options, &folder).await,
+        Benchmark::Commits(options) => commits::run(&options, &folder).await,
+        Benchmark::FlightsChild { graph } => flights::run_weir(&graph).await,
+        Benchmark::BackfillChild(child) => child.run().await,
+    }
+}
