@@ -204,7 +204,7 @@ impl Follower {
     }
 
     async fn give_rows(&mut self, epoch: Epoch, rows: &Chunk) {
-        for rows in rows.split() {
+        for rows in rows.split_copies() {
             self.give(Change::Rows(epoch, rows)).await;
         }
     }

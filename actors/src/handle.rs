@@ -84,10 +84,10 @@ pub struct Activity {
     pub fault: Option<(u32, String)>,
     /// What it is waiting for.
     pub waiting_on: Option<String>,
-    /// Why a source is not reading. Like `drained_at`, it holds once the rows before it are committed, at that epoch.
+    /// Why a source is not reading. It is shown once the rows before it are committed, at that epoch.
     pub stuck: Option<(Epoch, String)>,
-    /// The epoch that holds the last of what a source has found.
-    pub drained_at: Option<Epoch>,
+    /// How often a source has found nothing more to read.
+    pub idle_reads: u64,
     /// How much of its known input a source has read.
     pub read_ratio: Option<f64>,
     /// The epoch through which a sink has been written, published or not.

@@ -154,7 +154,10 @@ impl SinkJob<'_> {
 
     async fn send(&mut self, epoch: Epoch, rows: Chunk) -> Result<(), Fault> {
         self.incarnation.handle.rows_out.add(rows.len() as u64);
-        self.call(move |sink| sink.write(epoch, &rows)).await
+        for rows in rows.split_copies() {
+            self.call(move |sink| sink.write(epoch, &rows)).await?;
+        }
+        Ok(())
     }
 
     /// Sends the relation's contents at `epoch`. Its log since then is pinned, so they can be worked back to.

@@ -99,7 +99,10 @@ impl Supervised {
     pub fn start(incarnation: Incarnation, committed: Arc<Committed>) -> Self {
         // Done before this returns, so that a reader which is started next cannot find the old tail.
         *incarnation.handle.tail.lock() = Arc::new(Tail::after(committed.position(incarnation.job.id)));
-        incarnation.note(|activity| *activity = Activity { fault: activity.fault.take(), ..Activity::default() });
+        incarnation.note(|activity| {
+            *activity =
+                Activity { fault: activity.fault.take(), idle_reads: activity.idle_reads, ..Activity::default() }
+        });
         let (orders, received) = mpsc::unbounded_channel();
         let supervisor = Supervisor::create(|context| {
             let life = async move {

@@ -16,7 +16,7 @@ impl Runtime {
     /// timers do not wait for those. It returns the jobs that are failed, paused, or held back by one that is.
     pub async fn catch_up(&self) -> Result<Vec<JobStatus>> {
         self.on_control(async |runtime| {
-            runtime.until(|committed| committed.catalog.jobs.values().all(|job| runtime.is_drained(job))).await?;
+            runtime.until_drained().await?;
             loop {
                 let epoch = runtime.ask(Event::Flush).await?;
                 runtime.inner.shared.hurry_to.update(|hurry| *hurry = Some(epoch).max(*hurry));
@@ -65,11 +65,22 @@ impl Runtime {
         }
     }
 
-    fn is_drained(&self, job: &Job) -> bool {
+    async fn until_drained(&self) -> Result<()> {
+        let idle_reads = |job: &JobId| match self.inner.shared.handle(*job).activity.lock().idle_reads {
+            0 => (*job, 1),
+            // The next may be of a look that began before this call.
+            so_far => (*job, so_far + 2),
+        };
+        let awaited: BTreeMap<_, _> = self.committed().catalog.jobs.keys().map(idle_reads).collect();
+        let is_drained = |job: &Arc<Job>| awaited.get(&job.id).is_none_or(|reads| self.is_drained(job, *reads));
+        self.until(|committed| committed.catalog.jobs.values().all(is_drained)).await
+    }
+
+    fn is_drained(&self, job: &Job, idle_reads: u64) -> bool {
         let activity = self.inner.shared.handle(job.id).activity.lock().clone();
         let weir_graph::Definition::Source(source) = &job.definition else { return true };
         let is_held = job.paused || source.rate_limit == Some(0) || job.role == Role::Retired;
-        is_held || activity.drained_at.is_some() || activity.stuck.is_some() || activity.is_failing()
+        is_held || activity.idle_reads >= idle_reads || activity.stuck.is_some() || activity.is_failing()
     }
 
     /// Whether a view or a sink will go no further unless someone does something.

@@ -104,8 +104,13 @@ impl Job {
 
     /// Passes the one record that a source is stuck on, and puts it in `weir_errors`.
     pub async fn skip(&self) -> Result<()> {
+        let job = find(&self.runtime.committed().catalog, &self.name)?.clone();
         let (reply, skipped) = oneshot::channel();
-        self.runtime.tell(Event::Skip(find(&self.runtime.committed().catalog, &self.name)?.id, reply))?;
+        if job.kind() == Kind::Source {
+            self.runtime.tell(Event::Skip(job.id, reply))?;
+        } else {
+            drop(reply);
+        }
         if !self.runtime.unless_closed(async { Ok(skipped.await == Ok(true)) }).await? {
             return Err(Error::conflict(format!("`{}` is not a source that is stuck on a record", self.name)));
         }

@@ -94,6 +94,25 @@ impl Chunk {
         (0..whole.len()).step_by(step).map(move |start| whole.slice(start, step.min(whole.len() - start)))
     }
 
+    /// The same change in chunks that stay small when a row is written out once for each copy of it.
+    pub fn split_copies(&self) -> impl Iterator<Item = Self> + use<> {
+        let most = (CHUNK_BYTES * self.len() / self.bytes().max(1)).clamp(1, CHUNK_ROWS) as u64;
+        let (whole, mut row, mut given) = (self.clone(), 0, 0);
+        std::iter::from_fn(move || {
+            let (first, mut weights, mut room) = (row, Vec::new(), most);
+            while room > 0 && row < whole.len() {
+                let weight = whole.weights[row];
+                let copies = room.min(weight.unsigned_abs() - given);
+                weights.push(copies.cast_signed() * weight.signum());
+                (room, given) = (room - copies, given + copies);
+                if given == weight.unsigned_abs() {
+                    (row, given) = (row + 1, 0);
+                }
+            }
+            (!weights.is_empty()).then(|| Self::new(whole.batch.slice(first, weights.len()), weights))
+        })
+    }
+
     /// The rows at `indices`, in that order.
     #[must_use]
     pub fn take(&self, indices: &[u32]) -> Self {
@@ -168,5 +187,21 @@ fn column_bytes(column: &ArrayRef) -> usize {
         DataType::Binary => spanned(column.as_binary::<i32>().value_offsets()),
         DataType::Boolean => column.len().div_ceil(8),
         other => other.primitive_width().map_or_else(|| column.get_buffer_memory_size(), |width| width * column.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int32Array;
+
+    use super::*;
+
+    #[test]
+    fn many_copies_of_a_row_are_spread_over_chunks() {
+        let rows = Chunk::from_columns(vec![Arc::new(Int32Array::from(vec![1, 2, 3]))], vec![2, -20_000, 1]);
+        let parts: Vec<_> = rows.split_copies().collect();
+        let weights: Vec<_> = parts.iter().map(|part| part.weights().to_vec()).collect();
+        assert_eq!(weights, [vec![2, -8190], vec![-8192], vec![-3618, 1]]);
+        assert_eq!(Chunk::concat(&parts).consolidated(), rows.consolidated());
     }
 }

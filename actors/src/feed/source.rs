@@ -94,7 +94,7 @@ impl SourceFeed<'_> {
             Ok(Input::Batch(Batch { rows, rejected, offsets, stuck })) => {
                 self.feed.send_changes(self.epoch, &rows).await;
                 self.pass(&rejected, offsets, rows.bytes());
-                incarnation.note(|activity| (activity.drained_at, activity.waiting_on) = (None, None));
+                incarnation.note(|activity| activity.waiting_on = None);
                 let Some(stuck) = stuck else { return self.recovered() };
                 let Rejected { location, message, .. } = &stuck.rejected;
                 let help = "fix the record, pass it with `weir job … skip`, or set on_error = \"skip\" to send such records to weir_errors";
@@ -103,8 +103,9 @@ impl SourceFeed<'_> {
             }
             Ok(Input::Idle { waiting_on }) => {
                 self.recovered();
-                let drained_at = Some(self.last_filled());
-                incarnation.note(|activity| (activity.drained_at, activity.waiting_on) = (drained_at, waiting_on));
+                incarnation.note(|activity| {
+                    (activity.idle_reads, activity.waiting_on) = (activity.idle_reads + 1, waiting_on)
+                });
             }
             Err(fault) => {
                 self.stuck = None;
@@ -150,7 +151,7 @@ impl SourceFeed<'_> {
             Some((since, known)) if known == cause => epoch = since,
             _ => tracing::error!("source `{}`: {cause}", incarnation.job.name),
         }
-        incarnation.note(|activity| (activity.stuck, activity.drained_at) = (Some((epoch, cause)), None));
+        incarnation.note(|activity| activity.stuck = Some((epoch, cause)));
     }
 
     fn recovered(&mut self) {

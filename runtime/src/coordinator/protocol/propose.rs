@@ -59,6 +59,9 @@ impl Protocol {
                 drop(reply.send(Ok(false)));
             } else if let Err(refusal) = edit.check(&self.committed) {
                 drop(reply.send(Err(refusal)));
+            } else if Arc::ptr_eq(&edit.from, &edit.catalog) && edit.settings.iter().all(|new| *new == self.settings) {
+                // So a graph that has not changed opens without writing, even on a full disk.
+                drop(reply.send(Ok(true)));
             } else {
                 return Some((edit, reply));
             }
