@@ -19,9 +19,8 @@ impl Runtime {
             runtime.until_drained().await?;
             loop {
                 let epoch = runtime.ask(Event::Flush).await?;
-                runtime.inner.shared.hurry_to.update(|hurry| *hurry = Some(epoch).max(*hurry));
                 let catalog = runtime.committed().catalog.clone();
-                runtime.until(|committed| runtime.unsettled(committed, epoch).is_empty()).await?;
+                runtime.hurry_until(epoch, |committed| runtime.unsettled(committed, epoch).is_empty()).await?;
                 // A swap takes one more epoch.
                 if runtime.committed().catalog.swap_groups() == catalog.swap_groups() {
                     let is_held = |job: &JobStatus| {
@@ -38,13 +37,13 @@ impl Runtime {
     }
 
     /// Waits until each sink has published all that its input has committed, or cannot.
-    pub(crate) async fn until_delivered(&self) -> Result<()> {
+    pub(crate) async fn until_delivered(&self, epoch: Epoch) -> Result<()> {
         let is_owed = |committed: &Committed, job: &Job| {
             let activity = self.inner.shared.handle(job.id).activity.lock().clone();
             let goal = deliverable(committed, job, committed.epoch());
             job.kind() == Kind::Sink && !self.is_stopped(committed, job) && goal.is_some() && activity.published < goal
         };
-        self.until(|committed| !committed.catalog.jobs.values().any(|job| is_owed(committed, job))).await
+        self.hurry_until(epoch, |committed| !committed.catalog.jobs.values().any(|job| is_owed(committed, job))).await
     }
 
     /// Waits for the next commit after `seen`, or a moment.
@@ -53,6 +52,21 @@ impl Runtime {
         drop(seen);
         drop(tokio::time::timeout(POLL, self.inner.shared.committed.wait(|last| last.manifest.number > number)).await);
         if let Health::Halted(error) = self.inner.health.get() { Err(error) } else { Ok(()) }
+    }
+
+    /// Waits until `holds`, while sinks and `refresh` views head for `epoch` without waiting for their timers.
+    async fn hurry_until(&self, epoch: Epoch, holds: impl Fn(&Committed) -> bool) -> Result<()> {
+        let hurry_to = &self.inner.shared.hurry_to;
+        let hurried = self.until(|committed| {
+            // Said again each time, since another caller may have finished and called the hurry off.
+            if hurry_to.get() < Some(epoch) {
+                hurry_to.update(|hurry| *hurry = Some(epoch));
+            }
+            holds(committed)
+        });
+        let outcome = hurried.await;
+        hurry_to.update(|hurry| *hurry = None);
+        outcome
     }
 
     async fn until(&self, holds: impl Fn(&Committed) -> bool) -> Result<()> {

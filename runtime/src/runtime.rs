@@ -109,9 +109,8 @@ impl Runtime {
         self.tell(Event::Close)?;
         let late = |_| Error::new(ErrorKind::Unavailable, format!("the last commit took over {LAST_COMMIT:?}"));
         let epoch = tokio::time::timeout(LAST_COMMIT, self.ask(Event::Flush)).await.map_err(late)??;
-        shared.hurry_to.update(|hurry| *hurry = Some(epoch));
         // What a sink has not written by then, it writes after the next start.
-        drop(tokio::time::timeout(LAST_DELIVERY, self.until_delivered()).await);
+        drop(tokio::time::timeout(LAST_DELIVERY, self.until_delivered(epoch)).await);
         shared.store.collect((shared.environment.clock)()).await.map_err(Error::from_storage)
     }
 

@@ -90,7 +90,7 @@ impl Audit {
     }
 
     fn job(&mut self, store: &Store, committed: &Committed, job: &Job) -> Result<(), String> {
-        if !self.jobs.contains_key(&job.id) {
+        self.jobs.entry(job.id).or_insert_with(|| {
             let missed = job.inputs.iter().enumerate().map(|(number, input)| {
                 let last_missed = match &committed.progress[&job.id].phase {
                     Phase::Snapshot { scans } => match scans[number].start {
@@ -101,10 +101,8 @@ impl Audit {
                 };
                 Some((input.id, last_missed))
             });
-            let known =
-                Known { name: job.name.clone(), contents: BTreeMap::new(), position: None, missed: missed.collect() };
-            self.jobs.insert(job.id, known);
-        }
+            Known { name: job.name.clone(), contents: BTreeMap::new(), position: None, missed: missed.collect() }
+        });
         if let Definition::Sink(sink) = &job.definition {
             let is_snapshot = matches!(sink.connector, SinkConnector::File(FileSink { mode: SinkMode::Snapshot, .. }));
             return self.sink(committed, job, is_snapshot);

@@ -89,7 +89,7 @@ impl Design {
     pub fn whole_relations(&self) -> Vec<String> {
         self.names()
             .into_iter()
-            .filter(|name| !self.sinks.contains_key(name) && !(self.has_retain && name == APPENDED))
+            .filter(|name| !(self.sinks.contains_key(name) || (self.has_retain && name == APPENDED)))
             .collect()
     }
 

@@ -41,7 +41,8 @@ impl Simulation {
             11 | 12 => job.resume().await,
             13 => job.reset().await,
             14 => self.skip(runtime).await,
-            15..18 => {
+            15 => job.skip().await,
+            16..18 => {
                 self.add_records();
                 Ok(())
             }

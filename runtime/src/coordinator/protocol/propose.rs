@@ -8,7 +8,7 @@ use weir_graph::{Catalog, JobId, Role};
 use weir_snapshot::Epoch;
 
 use super::jobs::JobState;
-use super::{Action, InFlight, Now, Protocol, Reply};
+use super::{Action, InFlight, Life, Now, Protocol, Reply};
 use crate::coordinator::commit::{Edit, Proposal, is_fit_to_swap};
 
 impl Protocol {
@@ -19,7 +19,9 @@ impl Protocol {
         let mut catalog = edit.as_ref().map_or(&self.committed.catalog, |edit| &edit.catalog).clone();
         let swaps = self.ready_swaps().filter(|_| is_new_epoch && edit.is_none()).cloned().collect();
         let seals = self.take_seals(epoch, &mut catalog, now);
-        if !is_new_epoch && edit.is_none() && seals.is_empty() && self.tidy_at.is_none_or(|at| now.instant < at) {
+        // While opening, the retention is that of a graph which may yet be refused.
+        let is_untidy = self.tidy_at.is_some_and(|at| at <= now.instant) && !matches!(self.life, Life::Opening);
+        if !is_new_epoch && edit.is_none() && seals.is_empty() && !is_untidy {
             return;
         }
 
