@@ -84,8 +84,8 @@ impl Graph {
             template.expand().map_err(|error| self.locate(error.under(key).in_settings()))?;
         }
         for (name, definition) in &self.jobs {
-            if let Some(path) = definition.path() {
-                path.expand().map_err(|error| self.locate(error.under("path").in_job(definition.kind(), name)))?;
+            for (key, template) in definition.templates() {
+                template.expand().map_err(|error| self.locate(error.under(key).in_job(definition.kind(), name)))?;
             }
         }
         Ok(())

@@ -62,6 +62,16 @@ impl Definition {
         }
     }
 
+    /// The values that are stored as written and expanded when they are used, by key.
+    pub(crate) fn templates(&self) -> Vec<(&'static str, &Template)> {
+        let mut templates = Vec::from_iter(self.path().map(|path| ("path", path)));
+        if let Self::Source(Source { connector: SourceConnector::File(file), .. }) = self {
+            templates.extend(file.null.iter().map(|spelling| ("null", spelling)));
+            templates.extend(file.date_format.iter().map(|format| ("date_format", format)));
+        }
+        templates
+    }
+
     fn check(&mut self) -> Result<(), Error> {
         check_duration("retain", self.retain(), Duration::ZERO)?;
         check_duration("log_retention", self.log_retention(), Duration::ZERO)?;
@@ -116,8 +126,10 @@ impl FileSource {
             return Err(Error::new("`delimiter` must be an ASCII character other than a quote or a line ending")
                 .under("delimiter"));
         }
+        self.null.iter().try_for_each(|spelling| spelling.check_form("null"))?;
         if let Some(format) = &self.date_format
-            && (!format.contains('%') || StrftimeItems::new(format).any(|item| item == Item::Error))
+            && let Some(format) = format.check("date_format")?
+            && (!format.contains('%') || StrftimeItems::new(&format).any(|item| item == Item::Error))
         {
             return Err(Error::new("`date_format` is not in strftime's notation")
                 .with_help(r#"write one as "%d/%m/%Y""#)
@@ -211,10 +223,7 @@ pub(super) fn check_duration(key: &str, duration: Option<Duration>, least: Durat
 pub(super) fn check_parallelism(parallelism: Option<usize>) -> Result<(), Error> {
     match parallelism {
         None | Some(1..=MAX_PARALLELISM) => Ok(()),
-        Some(other) => {
-            Err(Error::new(format!("`parallelism` must be from 1 to {MAX_PARALLELISM}, not {other}"))
-                .under("parallelism"))
-        }
+        Some(_) => Err(Error::new(format!("`parallelism` must be from 1 to {MAX_PARALLELISM}")).under("parallelism")),
     }
 }
 

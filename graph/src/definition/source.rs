@@ -96,7 +96,7 @@ pub struct FileSource {
     pub format: Option<Format>,
     /// Spellings of NULL, beside the unquoted empty field.
     #[serde(default)]
-    pub null: Vec<String>,
+    pub null: Vec<Template>,
     /// What separates CSV fields.
     pub delimiter: Option<char>,
     /// Whether a CSV file starts with its columns' names.
@@ -104,7 +104,7 @@ pub struct FileSource {
     /// Lines to pass over at the start of each file.
     pub skip_rows: Option<usize>,
     /// How dates are written, in strftime's notation.
-    pub date_format: Option<String>,
+    pub date_format: Option<Template>,
 }
 
 impl FileSource {
@@ -123,10 +123,10 @@ impl FileSource {
 
     setters! {
         format: some (Format);
-        null: each (String);
+        null: each (Template);
         delimiter: some (char);
         header: some (bool);
         skip_rows: some (usize);
-        date_format: some into (String);
+        date_format: some into (Template);
     }
 }

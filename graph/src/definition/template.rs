@@ -30,9 +30,16 @@ impl Template {
         })
     }
 
+    /// Refuses a malformed value of `key`.
+    pub(crate) fn check_form(&self, key: &str) -> Result<(), Error> {
+        self.expand_with(|_| Ok(String::new()))
+            .map(drop)
+            .map_err(|error| error.about(format_args!("`{key}`")).under(key))
+    }
+
     /// Refuses a malformed or empty value of `key`. Gives the expansion, unless a variable is not set.
     pub(crate) fn check(&self, key: &str) -> Result<Option<String>, Error> {
-        self.expand_with(|_| Ok(String::new())).map_err(|error| error.about(format_args!("`{key}`")).under(key))?;
+        self.check_form(key)?;
         match self.expand() {
             Ok(value) if value.trim().is_empty() => Err(Error::new(format!("`{key}` is empty")).under(key)),
             expanded => Ok(expanded.ok()),

@@ -13,7 +13,7 @@ impl View {
     ///
     /// `${NAME}` is refused outside `sql`: whoever sends the JSON has no claim to this process's environment.
     pub fn from_json(json: &Json) -> Result<Self, Error> {
-        sections::view(values::section(&to_toml(json, "", 0)?)?)
+        sections::view(values::section(&to_toml(json, "", 0)?)?, &[])
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use toml::Value;
 
 use super::values::{
-    Section, boolean, choice, count, duration, has_variable, parsed, section, size, string, strings, template, verbatim,
+    Section, boolean, choice, count, duration, has_variable, list, name, parsed, reads_environment, section, size,
+    template, verbatim,
 };
 use crate::builder::add_job;
 use crate::definition::columns::{self, ColumnList};
@@ -17,23 +18,25 @@ use crate::{
 pub(super) fn root(root: &toml::Table) -> Result<(Settings, BTreeMap<String, Definition>), Error> {
     Section(root).allow(&["runtime", "sources", "tables", "views", "sinks"], &[])?;
     let runtime = root.get("runtime").map(|value| settings(section(value)?)).transpose().map_err(Error::in_settings)?;
+    let of_jobs = root.iter().filter(|(key, _)| *key != "runtime").filter_map(|(_, value)| value.as_table());
+    let names: Vec<_> = of_jobs.flat_map(toml::Table::keys).map(String::as_str).collect();
     let mut jobs = BTreeMap::new();
     for kind in [Kind::Source, Kind::Table, Kind::View, Kind::Sink] {
         let Some(Section(sections)) = Section(root).optional(&format!("{kind}s"), section)? else { continue };
         for (name, value) in sections {
-            add_job(&mut jobs, name.clone(), job(kind, value).map_err(|error| error.in_job(kind, name))?)?;
+            add_job(&mut jobs, name.clone(), job(kind, value, &names).map_err(|error| error.in_job(kind, name))?)?;
         }
     }
     Ok((runtime.unwrap_or_default(), jobs))
 }
 
-fn job(kind: Kind, value: &Value) -> Result<Definition, Error> {
+fn job(kind: Kind, value: &Value, jobs: &[&str]) -> Result<Definition, Error> {
     let keys = section(value).map_err(|error| error.with_help(format!("each {kind} has a heading, [{kind}s.NAME]")))?;
     Ok(match kind {
         Kind::Source => source(keys)?.into(),
         Kind::Table => table(keys)?.into(),
-        Kind::View => view(keys)?.into(),
-        Kind::Sink => sink(keys)?.into(),
+        Kind::View => view(keys, jobs)?.into(),
+        Kind::Sink => sink(keys, jobs)?.into(),
     })
 }
 
@@ -73,11 +76,11 @@ fn source(keys: Section) -> Result<Source, Error> {
     let file = FileSource {
         path: keys.required("path", template)?,
         format: keys.optional("format", format)?,
-        null: keys.optional("null", strings)?.unwrap_or_default(),
+        null: keys.optional("null", |value| list(value, template))?.unwrap_or_default(),
         delimiter: keys.optional("delimiter", delimiter)?,
         header: keys.optional("header", boolean)?,
         skip_rows: keys.optional("skip_rows", count)?,
-        date_format: keys.optional("date_format", string)?,
+        date_format: keys.optional("date_format", template)?,
     };
     let (columns, primary_key) = columns_and_key(keys)?;
     Ok(Source {
@@ -103,14 +106,14 @@ fn table(keys: Section) -> Result<Table, Error> {
     })
 }
 
-pub(super) fn view(keys: Section) -> Result<View, Error> {
+pub(super) fn view(keys: Section, jobs: &[&str]) -> Result<View, Error> {
     keys.allow(
         &["sql", "backfill", "parallelism", "refresh", "on_error", "retain", "log_retention"],
         &["emit", "operator", "from", "key"],
     )?;
     Ok(View {
         sql: keys.required("sql", verbatim)?.to_owned(),
-        backfill: keys.optional("backfill", backfill)?.unwrap_or_default(),
+        backfill: keys.optional("backfill", |value| backfill(value, jobs))?.unwrap_or_default(),
         parallelism: keys.optional("parallelism", count)?,
         refresh: keys.optional("refresh", duration)?,
         on_error: keys.optional("on_error", on_error)?.unwrap_or_default(),
@@ -119,7 +122,7 @@ pub(super) fn view(keys: Section) -> Result<View, Error> {
     })
 }
 
-fn sink(keys: Section) -> Result<Sink, Error> {
+fn sink(keys: Section, jobs: &[&str]) -> Result<Sink, Error> {
     #[derive(Clone, Copy)]
     enum Connector {
         File,
@@ -142,19 +145,21 @@ fn sink(keys: Section) -> Result<Sink, Error> {
             FileSink { format: format.unwrap_or(file.format), mode, ..file }.into()
         }
     };
-    let sink = Sink::new(keys.required("from", string)?, connector);
+    let sink = Sink::new(keys.required("from", |value| name(value, jobs))?, connector);
     Ok(Sink {
         since: keys.optional("since", since)?,
         roll: keys.optional("roll", duration)?.unwrap_or(sink.roll),
-        backfill: keys.optional("backfill", backfill)?.unwrap_or_default(),
+        backfill: keys.optional("backfill", |value| backfill(value, jobs))?.unwrap_or_default(),
         ..sink
     })
 }
 
 /// `columns`, and the primary key from there or from `primary_key`.
 fn columns_and_key(keys: Section) -> Result<(Option<Vec<Column>>, Vec<String>), Error> {
-    let key = keys.optional("primary_key", strings)?.unwrap_or_default();
-    let Some(list) = keys.optional("columns", column_list)? else { return Ok((None, key)) };
+    let declared = keys.optional("columns", column_list)?;
+    let names: Vec<_> = declared.iter().flat_map(|list| &list.columns).map(|column| column.name.as_str()).collect();
+    let key = keys.optional("primary_key", |value| list(value, |item| name(item, &names)))?.unwrap_or_default();
+    let Some(list) = declared else { return Ok((None, key)) };
     let folded = |names: &[String]| names.iter().map(|name| name.to_ascii_lowercase()).collect::<Vec<_>>();
     if list.primary_key.is_empty() {
         Ok((Some(list.columns), key))
@@ -166,6 +171,10 @@ fn columns_and_key(keys: Section) -> Result<(Option<Vec<Column>>, Vec<String>), 
 }
 
 fn column_list(value: &Value) -> Result<ColumnList, Error> {
+    if reads_environment(value) {
+        return Err(Error::new("columns are stored and shown, so they cannot come from the environment")
+            .with_help("write them out"));
+    }
     if has_variable(value) {
         return parsed(value, |text| columns::parse(text).map_err(|_| Error::new("is not a list of columns")));
     }
@@ -173,12 +182,12 @@ fn column_list(value: &Value) -> Result<ColumnList, Error> {
     columns::parse(text)
 }
 
-fn backfill(value: &Value) -> Result<Backfill, Error> {
+fn backfill(value: &Value, jobs: &[&str]) -> Result<Backfill, Error> {
     let keys = section(value)?;
     keys.allow(&["rate_limit", "order"], &[])?;
     Ok(Backfill {
         rate_limit: keys.optional("rate_limit", count)?,
-        order: keys.optional("order", strings)?.unwrap_or_default(),
+        order: keys.optional("order", |value| list(value, |item| name(item, jobs)))?.unwrap_or_default(),
     })
 }
 

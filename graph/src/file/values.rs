@@ -51,17 +51,23 @@ pub(super) fn template(value: &Value) -> Result<Template, Error> {
     verbatim(value).map(Template::from)
 }
 
-/// A string with its environment variables put in.
-pub(super) fn string(value: &Value) -> Result<String, Error> {
-    template(value)?.expand()
+/// The name of a job or a column. A name is stored, so a variable may only pick one of those in `written`, which the
+/// file spells out anyway.
+pub(super) fn name(value: &Value, written: &[&str]) -> Result<String, Error> {
+    parsed(value, |name| {
+        if reads_environment(value) && !written.iter().any(|other| other.eq_ignore_ascii_case(name)) {
+            return Err(Error::new("is not a name that this file declares"));
+        }
+        Ok(name.to_owned())
+    })
 }
 
 /// A list of strings, or a single one.
-pub(super) fn strings(value: &Value) -> Result<Vec<String>, Error> {
+pub(super) fn list<T>(value: &Value, read: impl Fn(&Value) -> Result<T, Error>) -> Result<Vec<T>, Error> {
     match value {
-        Value::String(_) => Ok(vec![string(value)?]),
+        Value::String(_) => Ok(vec![read(value)?]),
         Value::Array(items) => {
-            items.iter().enumerate().map(|(index, item)| string(item).map_err(|error| error.under(index))).collect()
+            items.iter().enumerate().map(|(index, item)| read(item).map_err(|error| error.under(index))).collect()
         }
         _ => Err(expected("a list of strings", value)),
     }
@@ -69,7 +75,7 @@ pub(super) fn strings(value: &Value) -> Result<Vec<String>, Error> {
 
 /// What `parse` makes of a string. Its error's message goes on from the string as written, not as expanded.
 pub(super) fn parsed<T>(value: &Value, parse: impl FnOnce(&str) -> Result<T, Error>) -> Result<T, Error> {
-    parse(&string(value)?).map_err(|mut error| {
+    parse(&template(value)?.expand()?).map_err(|mut error| {
         error.message = format!("{} {}", shown(value), error.message);
         error
     })
@@ -116,6 +122,11 @@ pub(super) fn choice<T: Copy>(value: &Value, known: &[(&str, T)], planned: &[&st
 
 pub(super) fn has_variable(value: &Value) -> bool {
     value.as_str().is_some_and(|text| text.contains("${"))
+}
+
+/// Whether it has a `${` that is not escaped.
+pub(super) fn reads_environment(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.replace("$${", "").contains("${"))
 }
 
 fn expected(what: &str, found: &Value) -> Error {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use weir_graph::{Column, FileSource, Format, OnError, Schema, Source, Type};
+use weir_graph::{Column, FileSource, Format, OnError, Schema, Source, Template, Type};
 
 use crate::value::DateFormat;
 
@@ -36,11 +36,11 @@ impl Options {
         schema.key.iter().flatten().for_each(|index| columns[*index].nullable = false);
         Ok(Self {
             columns,
-            nulls: Nulls::new(&files.null),
+            nulls: Nulls::new(&files.null.iter().map(Template::expand).collect::<Result<Vec<_>, _>>()?),
             delimiter: delimiter.transpose()?,
             header: files.header,
             skip_rows: files.skip_rows.unwrap_or(0),
-            date_format: files.date_format.as_deref().map(DateFormat::new).transpose()?.map(Arc::new),
+            date_format: files.date_format.as_ref().map(date_format).transpose()?,
             skip_bad_records: source.on_error == OnError::Skip,
             once,
             format: files.format,
@@ -51,6 +51,11 @@ impl Options {
         let format = self.format.or_else(|| format_by_extension(name));
         format.context(r#"its extension names no format; set format = "csv", "json" or "parquet""#)
     }
+}
+
+fn date_format(pattern: &Template) -> anyhow::Result<Arc<DateFormat>> {
+    let format = DateFormat::new(&pattern.expand()?).map(Arc::new);
+    format.with_context(|| format!("date_format {:?} is not a strftime pattern", pattern.as_str()))
 }
 
 /// Looks past compression, and past the number or date of a rotated file.

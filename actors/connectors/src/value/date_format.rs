@@ -1,6 +1,5 @@
 //! Reads dates and timestamps by a `strftime` pattern.
 
-use anyhow::anyhow;
 use chrono::format::{Item, Numeric, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{NaiveTime, Timelike};
 
@@ -17,15 +16,14 @@ pub(crate) struct DateFormat {
 }
 
 impl DateFormat {
-    pub(crate) fn new(pattern: &str) -> anyhow::Result<Self> {
-        let items = StrftimeItems::new(pattern).parse_to_owned();
-        let items = items.map_err(|_| anyhow!("date_format {pattern:?} is not a strftime pattern"))?;
+    pub(crate) fn new(pattern: &str) -> Option<Self> {
+        let items = StrftimeItems::new(pattern).parse_to_owned().ok()?;
         let mut numbers = items.iter().filter_map(|item| match item {
             Item::Numeric(number, _) => Some(number),
             _ => None,
         });
         let swaps_iso = (numbers.next(), numbers.next()) == (Some(&Numeric::Year), Some(&Numeric::Day));
-        Ok(Self { items, allows_iso: !swaps_iso })
+        Some(Self { items, allows_iso: !swaps_iso })
     }
 
     pub(crate) fn parse(&self, text: &str) -> Result<Moment, Fault> {
