@@ -32,6 +32,7 @@ mod error_log;
 pub mod http;
 mod job;
 mod metrics;
+mod outline;
 mod query;
 mod runtime;
 #[cfg(test)]
@@ -52,6 +53,7 @@ pub use self::backup::{Backup, restore, verify};
 pub use self::builder::Builder;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::job::Job;
+pub use self::outline::{EdgeOutline, FragmentOutline, Outline, StepOutline, outline};
 pub use self::query::{Answer, Query};
 pub use self::runtime::Runtime;
 pub use self::status::{ActorStatus, BackfillStatus, FragmentStatus, JobStatus, ScanStatus, State, Status};

@@ -7,7 +7,7 @@ use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use weir_graph::Kind;
 
 use crate::status::ActorStatus;
-use crate::{JobStatus, Runtime, State};
+use crate::{JobStatus, Runtime, State, Status};
 
 const BUCKETS: [f64; 14] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0];
 
@@ -35,6 +35,16 @@ impl Timings {
         self.handle.run_upkeep();
     }
 }
+
+type GraphGauge = (&'static str, &'static str, fn(&Status) -> f64);
+
+const GRAPH_GAUGES: [GraphGauge; 3] = [
+    ("weir_committed_epoch", "The last epoch committed.", |status| status.epoch as f64),
+    ("weir_pending_epochs", "Epochs that have ended and are not committed; 0 when idle.", |status| {
+        status.pending_epochs as f64
+    }),
+    ("weir_ready", "1 if writes are taken, and 0 if not.", |status| f64::from(status.error.is_none())),
+];
 
 /// A series for each job: its name, its help text, and its value if the job has one.
 type Series<T> = (&'static str, &'static str, fn(&JobStatus) -> Option<T>);
@@ -88,8 +98,10 @@ impl Runtime {
         // Jobs' series are made afresh from their status, so a dropped job's go away with it.
         let (status, recorder) = (self.status().await, PrometheusBuilder::new().build_recorder());
         with_local_recorder(&recorder, || {
-            describe_gauge!("weir_committed_epoch", "The last epoch committed.");
-            gauge!("weir_committed_epoch").set(status.epoch as f64);
+            for (series, help, value) in GRAPH_GAUGES {
+                describe_gauge!(series, help);
+                gauge!(series).set(value(&status));
+            }
             describe_gauge!("weir_job_state", "1 for the state that the job is in, and 0 for the others.");
             COUNTERS.iter().for_each(|(series, help, _)| describe_counter!(*series, *help));
             GAUGES.iter().for_each(|(series, help, _)| describe_gauge!(*series, *help));

@@ -13,7 +13,7 @@ impl fmt::Display for Plan {
                 writeln!(f, "  {}", fragment.describe_edge(edge))?;
             }
             for (step, line) in fragment.steps.iter().zip(fragment.describe()) {
-                match growth(step) {
+                match step.unbounded_state() {
                     Some(state) => writeln!(f, "  {line}  [state grows without bound: {state}]")?,
                     None => writeln!(f, "  {line}")?,
                 }
@@ -71,7 +71,8 @@ impl Fragment {
         }
     }
 
-    fn describe_edge(&self, edge: &Edge) -> String {
+    /// Where one of its edges comes from, and how the rows are spread.
+    pub fn describe_edge(&self, edge: &Edge) -> String {
         let (side, offset) = match self.steps.first() {
             Some(Step::Join(_)) if edge.port == 0 => ("left ", 0),
             Some(Step::Join(join)) => ("right ", join.left.input.len()),
@@ -100,21 +101,24 @@ impl Fragment {
     }
 }
 
-/// What a step keeps, if nothing bounds it.
-fn growth(step: &Step) -> Option<&'static str> {
-    match step {
-        Step::Filter(_) | Step::Project(_) | Step::Combine(_) => None,
-        Step::Aggregate(aggregate) => {
-            let extremes = aggregate.calls.iter().any(|call| matches!(call.function, Function::Min | Function::Max));
-            match (aggregate.key.is_empty(), extremes && !aggregate.append_only) {
-                (true, false) => None,
-                (true, true) => Some("each distinct value, for min and max"),
-                (false, false) => Some("a row for each group"),
-                (false, true) => Some("a row for each group, and its distinct values for min and max"),
+impl Step {
+    /// What it keeps, if nothing bounds it.
+    pub fn unbounded_state(&self) -> Option<&'static str> {
+        match self {
+            Self::Filter(_) | Self::Project(_) | Self::Combine(_) => None,
+            Self::Aggregate(aggregate) => {
+                let extremes =
+                    aggregate.calls.iter().any(|call| matches!(call.function, Function::Min | Function::Max));
+                match (aggregate.key.is_empty(), extremes && !aggregate.append_only) {
+                    (true, false) => None,
+                    (true, true) => Some("each distinct value, for min and max"),
+                    (false, false) => Some("a row for each group"),
+                    (false, true) => Some("a row for each group, and its distinct values for min and max"),
+                }
             }
+            Self::Join(_) => Some("the rows of both sides"),
+            Self::Upsert(_) => Some("the relation's rows"),
         }
-        Step::Join(_) => Some("the rows of both sides"),
-        Step::Upsert(_) => Some("the relation's rows"),
     }
 }
 

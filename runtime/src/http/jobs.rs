@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Refusal;
 use super::request::{JsonBody, Segments};
-use crate::{Apply, Error, Graph, JobStatus, Runtime, Status, View};
+use crate::{Apply, Error, Graph, JobStatus, Outline, Runtime, Status, View};
 
 type Reply<T> = Result<Json<T>, Refusal>;
 
@@ -20,6 +20,10 @@ pub(super) async fn list(State(runtime): State<Runtime>) -> Json<Status> {
 
 pub(super) async fn show(State(runtime): State<Runtime>, Segments(name): Segments<String>) -> Reply<JobStatus> {
     Ok(Json(runtime.job(&name)?.status().await?))
+}
+
+pub(super) async fn outline(State(runtime): State<Runtime>, Segments(name): Segments<String>) -> Reply<Outline> {
+    Ok(Json(runtime.outline(&name)?))
 }
 
 pub(super) async fn add_view(

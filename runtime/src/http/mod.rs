@@ -1,4 +1,4 @@
-//! The HTTP API: writes, queries, jobs, changes, metrics and health.
+//! The HTTP API: writes, queries, jobs, changes, metrics, health and the dashboard.
 //!
 //! [`Ports`] serves it on the addresses in a graph's [`Settings`](crate::Settings). [`router`] gives the routes
 //! alone, to nest in a server of your own.
@@ -14,6 +14,7 @@
 //! ```
 
 mod changes;
+mod dashboard;
 mod guard;
 mod health;
 mod jobs;
@@ -38,14 +39,17 @@ use crate::Runtime;
 /// loopback and come from no other site's page are answered; serve such a router on loopback alone.
 pub fn router(runtime: &Runtime, token: Option<&str>) -> Router {
     let routes = Router::new()
+        .route("/", get(dashboard::page))
         .route("/api/v1/write", post(write::write))
         .route("/api/v1/query", post(query::query))
         .route("/api/v1/apply", post(jobs::apply))
         .route("/api/v1/jobs", get(jobs::list))
         .route("/api/v1/jobs/{name}", get(jobs::show).put(jobs::add_view).patch(jobs::set_rate).delete(jobs::remove))
         .route("/api/v1/jobs/{name}/{command}", post(jobs::command))
+        .route("/api/v1/outlines/{name}", get(jobs::outline))
         .route("/api/v1/relations/{name}/changes", get(changes::changes));
     complete(routes, runtime, token.map_or(Guard::Loopback, Guard::token))
+        .layer(axum::middleware::from_fn(dashboard::ask_for_token))
 }
 
 /// Adds what every port has: health, metrics, refusals for all else, and the guard.

@@ -48,3 +48,25 @@ pub(super) async fn query(State(runtime): State<Runtime>, body: JsonBody) -> Res
     }
     Ok(([(CONTENT_TYPE, "application/json")], json))
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::body::Body;
+    use axum::extract::FromRequest;
+    use serde_json::json;
+
+    use super::*;
+    use crate::Graph;
+
+    #[tokio::test]
+    async fn a_query_that_takes_too_long_is_given_up() {
+        let runtime = Runtime::in_memory(Graph::builder().table("t", "n bigint").build().unwrap()).await.unwrap();
+        runtime.table("t").unwrap().insert((0..1_000).map(|n| json!({ "n": n }))).await.unwrap();
+        let sql = json!({ "sql": "select sum(a.n * b.n * c.n) from t a, t b, t c" }).to_string();
+        let body = JsonBody::from_request(axum::extract::Request::new(Body::from(sql)), &()).await.ok().unwrap();
+        // The query runs on other threads, so this one is idle and its clock skips to the limit.
+        tokio::time::pause();
+        let refusal = query(State(runtime), body).await.into_response();
+        assert_eq!(refusal.status(), StatusCode::GATEWAY_TIMEOUT);
+    }
+}

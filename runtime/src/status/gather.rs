@@ -14,11 +14,21 @@ const SINK_SLACK: u64 = 2;
 impl Runtime {
     /// What every job is doing.
     pub async fn status(&self) -> Status {
-        let (committed, mut jobs) = (self.committed(), Vec::new());
+        let (issued, committed, mut jobs) = (self.inner.shared.issued.get(), self.committed(), Vec::new());
         for job in committed.catalog.jobs.values().filter(|job| job.role == Role::Current) {
             jobs.push(self.job_status(&committed, job).await);
         }
-        Status { epoch: committed.epoch().0, history_id: self.history_id(), jobs }
+        Status {
+            epoch: committed.epoch().0,
+            pending_epochs: issued.0.saturating_sub(committed.epoch().0),
+            error: self
+                .health()
+                .err()
+                .filter(|_| self.inner.coordinator.is_some())
+                .map(|error| error.message().to_owned()),
+            history_id: self.history_id(),
+            jobs,
+        }
     }
 
     pub(crate) async fn job_status(&self, committed: &Committed, job: &Job) -> JobStatus {
@@ -57,6 +67,7 @@ impl Runtime {
         };
         let fragments = fragments(&handle);
         JobStatus {
+            id: job.id.0,
             name: job.name.clone(),
             kind: job.kind(),
             state,

@@ -13,6 +13,10 @@ use weir_graph::Kind;
 pub struct Status {
     /// The last epoch committed.
     pub epoch: u64,
+    /// Epochs that have ended and are not committed. An idle graph has none, and a stalled one keeps them.
+    pub pending_epochs: u64,
+    /// Why a running graph takes no writes.
+    pub error: Option<String>,
     /// Tells this store from any other.
     pub history_id: String,
     /// Every job, each after those it reads.
@@ -56,6 +60,8 @@ impl fmt::Display for State {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobStatus {
+    /// Tells it from any other job that has had its name, such as the view that it replaced.
+    pub id: u64,
     /// Its name.
     pub name: String,
     /// Its kind.

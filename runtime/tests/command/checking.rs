@@ -18,6 +18,21 @@ fn a_good_graph_is_explained_and_nothing_is_written() {
 }
 
 #[test]
+fn diagrams_join_fragments_and_keep_names_as_text() {
+    let sql = r#"select count(*) as n, note || '"]<b>\#' as k from t group by 2"#;
+    let folder =
+        Folder::new(&format!("{BASE}[views.end]\nsql = '''{sql}'''\n[sinks.out]\nfrom = 'end'\ntype = 'stdout'"));
+    let mermaid = folder.succeeds("explain", &["--format", "mermaid"]);
+    assert_mentions(
+        &mermaid,
+        &["flowchart TD", r#"subgraph j1["view end"]"#, "j0f0 --> j1f0", "j1f0 --> j1f1", "j1f1 --> j2f0"],
+    );
+    assert_mentions(&mermaid, &["#34;#93;#60;b#62;#92;#35;", "without bound"]);
+    let dot = folder.succeeds("explain", &["--format", "dot"]);
+    assert_mentions(&dot, &["digraph weir {", "j0f0 -> j1f0;", "j1f1 -> j2f0;", r#"\"]<b>\\#"#]);
+}
+
+#[test]
 fn a_fault_is_shown_in_its_line() {
     let folder = Folder::new(&format!("{BASE}[views.v]\nsql = 'select ntoe from t'\n"));
     for verb in ["validate", "explain", "run"] {

@@ -26,19 +26,23 @@ fn another_sites_page_is_refused() {
 fn a_token_guards_all_but_health_and_is_never_stored() {
     let folder = Folder::new(&format!("token = '${{TEST_TOKEN}}'\n{BASE}"));
     let server = folder.start();
-    for route in ["GET /metrics", "GET /api/v1/jobs", "POST /api/v1/write", "POST /api/v1/apply", "GET /nowhere"] {
+    for route in
+        ["GET /", "GET /metrics", "GET /api/v1/jobs", "POST /api/v1/write", "POST /api/v1/apply", "GET /nowhere"]
+    {
         server.refuses(401, route, "");
         assert_eq!(server.send(route, &[("Authorization", "Bearer wrong")], "").0, 401);
     }
     assert_eq!((server.send("GET /healthz", &[], "").0, server.send("GET /readyz", &[], "").0), (200, 200));
+    let (status, page) = server.send("GET /", &[("Accept", "text/html")], "");
+    assert!(status == 401 && page.contains(r#"type="password""#));
     let headers = [("Authorization", &*format!("Bearer {TOKEN}")), ("Host", "weir.example")];
     assert_eq!(server.send("POST /api/v1/write", &headers, WRITE).0, 200);
 
     assert_eq!(folder.succeeds("apply", &[]), "keep table `t`\n");
     assert_mentions(&finish(folder.command("status", &[]).env("TEST_TOKEN", "wrong"), 1).1, &["`token`"]);
     finish(folder.command("query", &["select * from t"]).env_remove("TEST_TOKEN"), 0);
-    for file in fs::read_dir(folder.path("graph.weir")).unwrap() {
-        let bytes = fs::read(file.unwrap().path()).unwrap_or_default();
+    for file in folder.stored_files() {
+        let bytes = fs::read(file).unwrap_or_default();
         assert!(!String::from_utf8_lossy(&bytes).contains(TOKEN));
     }
 }
@@ -59,6 +63,7 @@ fn the_metrics_port_has_nothing_else() {
         assert_eq!(server.send(route, &[], "").0, 200);
     }
     server.refuses(404, "POST /api/v1/write", WRITE);
+    server.refuses(404, "GET /", "");
 }
 
 #[test]

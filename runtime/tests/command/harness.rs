@@ -42,6 +42,17 @@ impl Folder {
         self.0.path().join(name)
     }
 
+    /// Every file in the data folder.
+    pub fn stored_files(&self) -> Vec<PathBuf> {
+        let (mut folders, mut files) = (vec![self.path("graph.weir")], Vec::new());
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() { folders.push(path) } else { files.push(path) }
+            }
+        }
+        files
+    }
+
     /// `weir VERB graph.toml ARGUMENTS…`
     pub fn command(&self, verb: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));

@@ -1,5 +1,6 @@
 //! Starting beside a rival, and every way to stop.
 
+use std::fs;
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 
@@ -62,6 +63,24 @@ fn an_interrupted_once_is_a_failure() {
     once.signal(Signal::INT);
     assert_eq!(once.exit_status(), Some(1));
     once.logged("interrupted by SIGINT");
+}
+
+#[test]
+fn damage_found_while_running_halts_it_with_1() {
+    // An append-only table reads nothing at its start, so the damage is first met by the query.
+    let folder = Folder::new(&format!("{BASE}[tables.log]\ncolumns = 'n int'\nappend_only = true"));
+    let server = folder.start();
+    server
+        .call("POST /api/v1/write", &json!({ "changes": [{ "table": "log", "op": "insert", "rows": [{ "n": 1 }] }] }));
+    server.stop();
+
+    let mut server = folder.start();
+    for file in folder.stored_files().iter().filter(|file| file.to_string_lossy().contains("runs")) {
+        fs::write(file, vec![0; file.metadata().unwrap().len() as usize]).unwrap();
+    }
+    server.refuses(500, "POST /api/v1/query", r#"{"sql": "select n from log"}"#);
+    assert_eq!(server.process.exit_status(), Some(1));
+    server.process.logged("nothing more will be committed");
 }
 
 #[test]

@@ -3,12 +3,12 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use weir::{Explained, Graph, Kind};
 
 use super::column_list;
 use crate::failure::{Failure, Result};
-use crate::terminal::{self, counted};
+use crate::terminal::{self, counted, diagram};
 
 #[derive(Args)]
 pub struct Validate {
@@ -32,11 +32,27 @@ impl Validate {
 pub struct Explain {
     /// The graph file
     file: PathBuf,
+    /// How the plans are written
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Mermaid,
+    Dot,
 }
 
 impl Explain {
     pub fn execute(self) -> Result {
-        terminal::print(check(&self.file)?.iter().map(explain).collect::<Vec<_>>().join("\n"))
+        let outline =
+            || weir::outline(&Graph::from_file(&self.file)?).map_err(|error| Failure::from(error).of_applying());
+        terminal::print(match self.format {
+            Format::Text => check(&self.file)?.iter().map(explain).collect::<Vec<_>>().join("\n"),
+            Format::Mermaid => diagram::mermaid(&outline()?),
+            Format::Dot => diagram::dot(&outline()?),
+        })
     }
 }
 

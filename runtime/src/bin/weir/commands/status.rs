@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use tokio::time::Instant;
 use ureq::http::Method;
 use weir::Graph;
 
@@ -14,6 +15,8 @@ use crate::running::Running;
 use crate::terminal::{self, jobs};
 
 const REFRESH: Duration = Duration::from_secs(1);
+/// How long a running graph is watched before the first table, so that it has rates too.
+const GLANCE: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
 pub struct Status {
@@ -37,6 +40,7 @@ impl Status {
     pub async fn execute(self) -> Result {
         let (graph, data_dir) = self.target.load()?;
         let mut has_answered = false;
+        let mut last: Option<(weir::Status, Instant)> = None;
         loop {
             let (status, caveat) = match self.fetch(&graph, &data_dir).await {
                 // The process may have stopped in the middle of the request. A watch outlives that.
@@ -46,9 +50,15 @@ impl Status {
                 }
                 fetched => fetched?,
             };
+            if matches!(self.format, Format::Table) && caveat.is_none() && last.is_none() {
+                last = Some((status, Instant::now()));
+                tokio::time::sleep(GLANCE).await;
+                continue;
+            }
+            let table = || jobs::draw(&status, last.as_ref().map(|(earlier, at)| (earlier, at.elapsed())));
             match self.format {
-                Format::Table if self.watch && io::stdout().is_terminal() => terminal::redraw(&jobs::draw(&status))?,
-                Format::Table => terminal::print(jobs::draw(&status))?,
+                Format::Table if self.watch && io::stdout().is_terminal() => terminal::redraw(&table())?,
+                Format::Table => terminal::print(table())?,
                 Format::Json => {
                     let json = serde_json::to_string(&status).map_err(|error| Failure::failed(error.to_string()))?;
                     terminal::print(json + "\n")?;
@@ -60,7 +70,7 @@ impl Status {
             if !self.watch {
                 return Ok(());
             }
-            has_answered = true;
+            (has_answered, last) = (true, Some((status, Instant::now())));
             tokio::time::sleep(REFRESH).await;
         }
     }

@@ -9,23 +9,34 @@ use weir::{BackfillStatus, JobStatus, Status};
 use super::table::{self, Heading};
 use super::{clip, escape};
 
-const TITLES: [&str; 10] = ["job", "kind", "state", "epoch", "lag", "rows", "memory", "stored", "pinned", "progress"];
-const NUMBERS: std::ops::Range<usize> = 3..9;
+const TITLES: [&str; 12] =
+    ["job", "kind", "state", "epoch", "lag", "rows", "rows/s", "blocked", "memory", "stored", "pinned", "progress"];
+const NUMBERS: std::ops::Range<usize> = 3..11;
 const BAR_CHARS: usize = 12;
 const CELL_CHARS: usize = 100;
 const NOTE_CHARS: usize = 1_000;
 
-pub fn draw(status: &Status) -> String {
+/// `earlier` is the status that was shown last and how long ago, from which rates are worked out.
+pub fn draw(status: &Status, earlier: Option<(&Status, Duration)>) -> String {
     let (mut rows, mut notes) = (Vec::new(), String::new());
+    if let Some(error) = &status.error {
+        _ = writeln!(notes, "writes are not taken: {}", clip(&escape(error), NOTE_CHARS));
+    }
     for job in &status.jobs {
-        let replacement = job.replacement.as_deref().map(|new| (format!("{} (new)", job.name), new));
-        for (name, job) in [(job.name.clone(), job)].into_iter().chain(replacement) {
+        let before = earlier.and_then(|(earlier, _)| earlier.jobs.iter().find(|other| other.name == job.name));
+        let new_before = before.and_then(|before| before.replacement.as_deref());
+        let replacement = job.replacement.as_deref().map(|new| (format!("{} (new)", job.name), new, new_before));
+        for (name, job, before) in [(job.name.clone(), job, before)].into_iter().chain(replacement) {
             for (label, note) in [("error", &job.error), ("waiting on", &job.waiting_on)] {
                 if let Some(note) = note {
                     _ = writeln!(notes, "{}: {label}: {}", escape(&name), clip(&escape(note), NOTE_CHARS));
                 }
             }
-            rows.push(job_row(name, job));
+            rows.push(job_row(
+                name,
+                job,
+                before.zip(earlier).map(|(before, (_, ago))| rates(job, before, ago)).unwrap_or_default(),
+            ));
             rows.extend(job.backfill.iter().flat_map(input_rows));
         }
     }
@@ -35,7 +46,20 @@ pub fn draw(status: &Status) -> String {
     format!("epoch {}\n\n{table}{}{notes}", status.epoch, if notes.is_empty() { "" } else { "\n" })
 }
 
-fn job_row(name: String, job: &JobStatus) -> Vec<String> {
+/// Rows read in a second, and the share of the time for which the most blocked actor waited for credit.
+fn rates(job: &JobStatus, before: &JobStatus, ago: Duration) -> [String; 2] {
+    let rows = (job.rows_in.saturating_sub(before.rows_in) as f64 / ago.as_secs_f64()) as u64;
+    let waits = backpressure(job).zip(backpressure(before)).map(|(now, before)| now - before);
+    let percent = (100.0 * waits.fold(0.0, f64::max) / ago.as_secs_f64()).min(100.0) as u64;
+    [(rows, ""), (percent, "%")]
+        .map(|(count, unit)| if count == 0 { String::new() } else { format!("{}{unit}", HumanCount(count)) })
+}
+
+fn backpressure(job: &JobStatus) -> impl Iterator<Item = f64> {
+    job.fragments.iter().flat_map(|fragment| &fragment.actors).map(|actor| actor.backpressure_seconds)
+}
+
+fn job_row(name: String, job: &JobStatus, [rate, blocked]: [String; 2]) -> Vec<String> {
     let bytes = |bytes| if bytes == 0 { String::new() } else { HumanBytes(bytes).to_string() };
     let progress = match (&job.backfill, job.read_ratio) {
         (Some(scan), _) => format!("{} {}", bar(ratio(scan.rows_done, scan.rows_total)), describe_scan(scan)),
@@ -54,6 +78,8 @@ fn job_row(name: String, job: &JobStatus) -> Vec<String> {
         job.epoch.to_string(),
         lag,
         HumanCount(job.rows).to_string(),
+        rate,
+        blocked,
         bytes(job.memory_bytes),
         bytes(job.storage_bytes),
         bytes(job.pinned_bytes),

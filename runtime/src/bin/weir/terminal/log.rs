@@ -4,7 +4,10 @@ use std::io::{self, Write};
 
 use clap::{Args, ValueEnum};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
+use super::repeats::Repeats;
 use super::{has_colour, progress};
 
 #[derive(Args)]
@@ -27,8 +30,8 @@ enum Format {
 pub fn start(logging: &Logging) {
     let log = tracing_subscriber::fmt().with_max_level(logging.log_level).with_target(false).with_writer(|| Stderr);
     match logging.log_format {
-        Format::Text => log.with_ansi(has_colour()).init(),
-        Format::Json => log.json().flatten_event(true).init(),
+        Format::Text => log.with_ansi(has_colour()).finish().with(Repeats::start()).init(),
+        Format::Json => log.json().flatten_event(true).finish().with(Repeats::start()).init(),
     }
 }
 

@@ -3,9 +3,11 @@
 //! Values come from files and strangers, so no control character of theirs reaches a terminal as it is.
 
 pub mod diagnostic;
+pub mod diagram;
 pub mod jobs;
 pub mod log;
 pub mod progress;
+mod repeats;
 pub mod table;
 
 use std::borrow::Cow;
