@@ -19,6 +19,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::filter::Filter;
 use crate::{Chunk, Damage, Key, Marked};
 
+/// Far more rows than a block is ever given.
+const MAX_ROWS: u32 = 1 << 20;
+
 /// Which columns to read.
 #[derive(Clone, Debug)]
 pub enum Projection {
@@ -72,12 +75,28 @@ impl Block {
         Self {
             extent: start as u64..run.len() as u64,
             checksum: xxh3_64(&run[start..]),
-            rows: u32::try_from(chunk.len()).expect("a block is about the size of a chunk"),
+            rows: u32::try_from(chunk.len())
+                .ok()
+                .filter(|rows| *rows <= MAX_ROWS)
+                .expect("a block is about the size of a chunk"),
             net_rows: chunk.net_rows(),
             weighted,
             marks: first..=last,
             filter: key.map(|key| Filter::of(&key.hashes(chunk))),
         }
+    }
+
+    /// The entries of a run's index.
+    pub fn decode_index(index: &[u8]) -> Result<Vec<Self>, Damage> {
+        let blocks: Vec<Self> = postcard::from_bytes(index).map_err(Damage::malformed)?;
+        let is_sound = |block: &Self| (1..=MAX_ROWS).contains(&block.rows) && !block.marks.is_empty();
+        if blocks.iter().all(is_sound) { Ok(blocks) } else { Err(Damage::malformed("an index makes no sense")) }
+    }
+
+    /// This entry, with the checksum of other bytes.
+    #[cfg(any(fuzzing, test))]
+    pub fn vouching_for(&self, bytes: &[u8]) -> Self {
+        Self { checksum: xxh3_64(bytes), ..self.clone() }
     }
 
     pub fn bytes(&self) -> u64 {

@@ -46,6 +46,14 @@ pub(crate) fn encode(sections: &[Section<'_>]) -> Bytes {
     out.into()
 }
 
+/// `file` with a last checksum that matches, whatever it holds.
+#[cfg(any(fuzzing, test))]
+pub(crate) fn resealed(mut file: Vec<u8>) -> Bytes {
+    file.truncate(file.len().saturating_sub(TRAILER));
+    file.put_u64_le(xxh64(&file, 0));
+    file.into()
+}
+
 /// The bodies of the sections that are `known`.
 pub(crate) fn decode(file: &Bytes, known: impl Fn(&Tag) -> bool) -> Result<BTreeMap<Tag, Bytes>, Damage> {
     let found = file.len() as u64;

@@ -14,6 +14,9 @@ mod epoch;
 mod error;
 mod file;
 mod filter;
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod hash;
 mod history;
 mod manifest;

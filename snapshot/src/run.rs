@@ -78,8 +78,7 @@ impl Run {
         if xxh3_64(&bytes) != self.summary.index_checksum {
             return Err(self.damaged(store, Damage::Checksum));
         }
-        let blocks: Vec<Block> =
-            postcard::from_bytes(&bytes).map_err(|error| self.damaged(store, Damage::malformed(error)))?;
+        let blocks = Block::decode_index(&bytes).map_err(|damage| self.damaged(store, damage))?;
         Ok(self.index.get_or_init(|| blocks.into()).clone())
     }
 
