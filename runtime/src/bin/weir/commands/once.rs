@@ -1,7 +1,6 @@
 //! What `weir run --once` waits for, and the summary that it ends with.
 
-use std::time::Instant;
-
+use tokio::time::Instant;
 use tracing::{info, warn};
 use weir::{Answer, Definition, Graph, JobStatus, Kind, Runtime, SinkConnector, State};
 
