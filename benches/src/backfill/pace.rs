@@ -12,6 +12,7 @@ use crate::report::{Row, Unit, heading};
 
 const LIMITS: [u64; 5] = [100, 1000, 10_000, 100_000, 1_000_000];
 const DURATION: Duration = Duration::from_secs(8);
+const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(10);
 
 pub async fn run(weir: &Runtime, input: Input) -> Result<()> {
@@ -32,7 +33,8 @@ pub async fn run(weir: &Runtime, input: Input) -> Result<()> {
 /// Rows a second between the first commit of progress that is seen and the last.
 async fn measure(view: &Job) -> Result<f64> {
     let (start, mut steps) = (Instant::now(), Vec::<(Instant, u64)>::new());
-    while start.elapsed() < DURATION
+    // A keyed scan may sort some log before its first row, so the clock starts with that row.
+    while steps.first().map_or(start.elapsed() < PATIENCE, |(first, _)| first.elapsed() < DURATION)
         && let Some(scan) = view.status().await?.backfill
     {
         if scan.rows_done > steps.last().map_or(0, |(_, rows)| *rows) {
