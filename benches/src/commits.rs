@@ -2,10 +2,10 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use weir::{Graph, Runtime};
 
 use crate::measure::{BareWrite, Samples};

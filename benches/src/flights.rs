@@ -8,11 +8,11 @@ use std::io::Write;
 use std::num::NonZero;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::Instant;
 use weir::{Graph, Kind, Runtime};
 
 use crate::measure::{Samples, cpu_seconds};

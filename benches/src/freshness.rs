@@ -3,11 +3,11 @@
 use std::fs;
 use std::num::NonZero;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use weir::{Graph, Runtime, Source};
 
 use crate::measure::{BareWrite, Samples, bytes_written, cpu_seconds};

@@ -3,9 +3,9 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
-use std::time::Instant;
 
 use anyhow::{Context, Result};
+use tokio::time::Instant;
 
 /// The unit of CPU time in `/proc`.
 const TICKS_PER_SECOND: f64 = 100.0;

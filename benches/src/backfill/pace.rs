@@ -1,9 +1,9 @@
 //! How closely a backfill keeps to its rate limit.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use weir::{Job, Runtime};
 
 use super::input::{Input, add_view};

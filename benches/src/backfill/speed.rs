@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use weir::{Graph, Runtime};
 
 use super::input::{Input, NEW_VIEW, add_view, check_view};

@@ -2,12 +2,13 @@
 //!
 //! Writes leave on a schedule and are timed from it, so a stall counts against every write that it delays.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use tokio::sync::{oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::Instant;
 use weir::Runtime;
 
 use super::input::{EVENTS, Event, Input, LIVE_VIEW};
@@ -43,6 +44,7 @@ impl Writer {
 async fn write(weir: Runtime, input: Input, mut stopped: oneshot::Receiver<()>) -> Result<Vec<Timed>> {
     let (table, epoch) = (weir.table(EVENTS)?, weir.status().await.epoch);
     let mut changes = weir.subscribe(LIVE_VIEW).since(epoch).await?;
+    #[allow(clippy::disallowed_methods, reason = "a benchmark is not replayed from a seed")]
     let (announce, seen) = watch::channel(epoch);
     let following = async {
         while let Some(event) = changes.try_next().await? {
@@ -57,7 +59,7 @@ async fn write(weir: Runtime, input: Input, mut stopped: oneshot::Receiver<()>) 
         let mut schedule = tokio::time::interval(INTERVAL);
         loop {
             let due = tokio::select! {
-                due = schedule.tick() => due.into_std(),
+                due = schedule.tick() => due,
                 _ = &mut stopped => return writes.join_all().await.into_iter().collect(),
             };
             let rows: [_; ROWS_PER_WRITE] = std::array::from_fn(|_| Event::random(dice.u64(..input.rows), &mut dice));
