@@ -69,6 +69,8 @@ impl Follower {
             let Some(named) = latest.successor(self.at.relation, &self.at.name) else {
                 return Err(anyhow!("`{}` has been dropped", self.at.name).into());
             };
+            // A reader that stalls must not keep the files of every other relation.
+            latest = Arc::new(latest.with_rows_of(&[self.at.relation, named]));
             // A subscription pins nothing, so a view that was swapped out may live on only in the commit held here.
             if latest.history(self.at.relation).is_some() {
                 self.at.committed = latest.clone();
@@ -134,7 +136,10 @@ impl Follower {
             return Err(anyhow!("the columns of `{}` have changed, so its readers must be reset", self.at.name).into());
         }
         let (Some(new), Some(epoch)) = (latest.history(named), latest.position(named)) else { return Ok(()) };
-        if Some(epoch) < self.at.position || latest.failed_by(named, epoch).is_some() {
+        if Some(epoch) < self.at.position
+            || epoch < latest.progress[&named].named_at
+            || latest.failed_by(named, epoch).is_some()
+        {
             return Ok(());
         }
         let mut difference = new.contents(epoch);

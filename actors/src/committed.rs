@@ -30,6 +30,14 @@ impl Committed {
         self.manifest.histories.get(&Owner(relation.0))
     }
 
+    /// This commit with the rows of `relations` alone, so that it holds no other file.
+    pub(crate) fn with_rows_of(&self, relations: &[JobId]) -> Self {
+        let mut manifest = Manifest::default();
+        (manifest.number, manifest.epoch) = (self.manifest.number, self.epoch());
+        manifest.histories.extend(relations.iter().filter_map(|id| Some((Owner(id.0), self.history(*id)?.clone()))));
+        Self { manifest, catalog: self.catalog.clone(), progress: self.progress.clone() }
+    }
+
     /// One of a job's piles, once something was written to it.
     pub fn pile(&self, job: JobId, number: u32) -> Option<&Arc<Pile>> {
         self.manifest.piles.get(&PileId(Owner(job.0), number))

@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::ArbiterHandle;
+use actix::{ArbiterHandle, Recipient};
 use futures::future::BoxFuture;
 use weir_connectors::{Offsets, Sink, Source};
 use weir_graph::{Column, Definition, Job, JobId};
 use weir_snapshot::{Pool, Sizes, Time};
+
+use crate::Report;
 
 /// The world as one runtime sees it. Durations are measured by tokio's clock, which can be paused.
 pub struct Environment {
@@ -32,6 +34,8 @@ pub struct Environment {
     pub tuning: Tuning,
     /// Awaited before each step of a fragment's actor. A simulation delays there, or panics.
     pub disturb: Option<Disturbance>,
+    /// Stands between each supervisor and the coordinator. A simulation delays reports there.
+    pub relay: Option<Relay>,
 }
 
 impl Environment {
@@ -43,6 +47,9 @@ impl Environment {
 
 /// See [`Environment::disturb`].
 pub type Disturbance = Box<dyn Fn(JobId) -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// See [`Environment::relay`].
+pub type Relay = Box<dyn Fn(Recipient<Report>) -> Recipient<Report> + Send + Sync>;
 
 /// Threads of one priority.
 #[derive(Clone)]

@@ -17,6 +17,9 @@ pub enum Fault {
     /// The log that it needs is gone.
     #[error("{0}")]
     Expired(String),
+    /// A query's state has outgrown this many bytes.
+    #[error("it needs over {0} bytes of memory")]
+    OutOfMemory(u64),
     /// There is a bug.
     #[error("internal error: {0}")]
     Panic(String),

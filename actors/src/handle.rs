@@ -48,6 +48,8 @@ impl Shared {
 pub struct Handle {
     /// The Live flag: commits wait for the job after this epoch.
     pub live_after: Watch<Option<Epoch>>,
+    /// Whether a sink or a `refresh` view should not wait for its timer, since others suffer by that.
+    pub is_hurried: Watch<bool>,
     /// What it is doing, for those who watch.
     pub activity: Mutex<Activity>,
     /// Rows read from its inputs.

@@ -24,7 +24,7 @@ mod watch;
 
 pub use changes::{Change, Start, follow};
 pub use committed::Committed;
-pub use environment::{BuiltIn, Connectors, Disturbance, Environment, Lane, Tuning, backoff};
+pub use environment::{BuiltIn, Connectors, Disturbance, Environment, Lane, Relay, Tuning, backoff};
 pub use fault::Fault;
 pub use handle::{Activity, ActorCounters, Counter, Handle, Shared};
 pub use progress::{ERRORS, Failure, Harvest, Phase, Progress, Scan, Seal};

@@ -54,6 +54,7 @@ pub async fn run_query(
     query: &Query,
     mut inputs: Vec<QueryInput>,
     max_bytes: usize,
+    max_memory: u64,
 ) -> Result<Chunk, QueryError> {
     let is_small = inputs.iter().map(|input| input.bytes).sum::<u64>() < SMALL_QUERY_BYTES;
     let handle = Arc::new(Handle::default());
@@ -61,7 +62,7 @@ pub async fn run_query(
     let lane = shared.environment.lane(is_small);
     let parallelism = if is_small { 1 } else { lane.arbiters.len().min(weir_snapshot::VNODES) };
     let layout = Layout { shared, job: JobId(0), handle: &handle, plan: &query.plan, parallelism };
-    let (mut dataflow, inlets, results) = Dataflow::for_query(&layout);
+    let (mut dataflow, inlets, results) = Dataflow::for_query(&layout, max_memory);
     inputs.sort_by_key(|input| input.bytes);
     tokio::select! {
         biased;

@@ -49,7 +49,8 @@ pub(crate) async fn run(incarnation: &Incarnation, committed: Arc<Committed>) ->
         roll: definition.roll,
         is_snapshot,
         relation: job.inputs[0].id,
-        has_rows: is_snapshot && progress.receipt.is_none(),
+        // Its file may have been removed since, or be from before a restore.
+        has_rows: is_snapshot,
         next_roll: Instant::now(),
         last_commit: Instant::now(),
     };
@@ -93,7 +94,7 @@ impl SinkJob<'_> {
     }
 
     async fn follow(&mut self, mut position: Option<Epoch>, snapshot_epoch: Epoch) -> Result<Infallible, Fault> {
-        let Incarnation { shared, job, .. } = self.incarnation;
+        let Incarnation { shared, job, handle, .. } = self.incarnation;
         // The contents that are sent first must be no older than those which the job was created to send.
         let committed = shared.committed.until(|last| {
             let named = last.successor(self.relation, &job.inputs[0].name);
@@ -121,6 +122,7 @@ impl SinkJob<'_> {
             let change = tokio::select! {
                 biased;
                 () = hurried, if unsaved.is_some() => None,
+                () = handle.is_hurried.wait(|is_hurried| *is_hurried), if unsaved.is_some() && idle_at.is_some() => None,
                 () = sleep_until(due_at), if unsaved.is_some() => None,
                 change = changes.next() => change.transpose()?,
             };

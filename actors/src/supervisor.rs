@@ -96,7 +96,10 @@ pub struct Supervised {
 
 impl Supervised {
     /// Starts a job from `committed`, with its supervisor on the caller's arbiter.
-    pub fn start(incarnation: Incarnation, committed: Arc<Committed>) -> Self {
+    pub fn start(mut incarnation: Incarnation, committed: Arc<Committed>) -> Self {
+        if let Some(relay) = &incarnation.shared.environment.relay {
+            incarnation.coordinator = relay(incarnation.coordinator);
+        }
         // Done before this returns, so that a reader which is started next cannot find the old tail.
         *incarnation.handle.tail.lock() = Arc::new(Tail::after(committed.position(incarnation.job.id)));
         incarnation.note(|activity| {

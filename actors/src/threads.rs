@@ -77,6 +77,7 @@ fn run(connectors: Arc<dyn Connectors>, ready: &Sender<io::Result<(System, Envir
         connectors,
         tuning: Tuning::default(),
         disturb: None,
+        relay: None,
     };
     drop(ready.send(Ok((System::current(), environment))));
     runner.run()?;

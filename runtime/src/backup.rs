@@ -50,6 +50,12 @@ impl Runtime {
     /// until this one is.
     pub async fn backup(&self, folder: impl AsRef<Path>) -> Result<Backup> {
         let (folder, committed) = (folder.as_ref(), self.committed());
+        let own = fs::canonicalize(self.inner.shared.store.location()).ok();
+        let is_part_of_backup = |name: &str| Name::parse(name.split('#').next().unwrap_or(name)).is_some();
+        if (own.is_some() && fs::canonicalize(folder).ok() == own) || !holds_only(folder, is_part_of_backup)? {
+            let message = format!("{} is neither empty nor a backup", folder.display());
+            return Err(Error::conflict(message).with_help(Some("give the backup a folder of its own".into())));
+        }
         let (target, manifest) = (self.lock_folder(folder).await?, &committed.manifest);
         let earlier = target.last_manifest(&SECTIONS).await.map_err(Error::from_storage)?;
         let order = |manifest: &Manifest| (manifest.number, manifest.time);
@@ -107,11 +113,18 @@ async fn open(folder: &Path) -> Result<Runtime> {
 }
 
 async fn restore_from(source: &Runtime, data_dir: &Path) -> Result<Backup> {
-    let failed = |error: io::Error| Error::new(ErrorKind::Unavailable, format!("{}: {error}", data_dir.display()));
-    let refuse_unless_vacant = || match is_vacant(data_dir) {
-        Ok(false) => Err(Error::conflict(format!("{} is not empty", data_dir.display()))
-            .with_help(Some("move it away first; a restore overwrites nothing".into()))),
-        vacant => vacant.map(drop).map_err(failed),
+    let failed = |error| unreadable(data_dir, &error);
+    let refuse_unless_vacant = || {
+        let was_restoring = data_dir.join(RESTORING).exists();
+        let is_leftover = |name: &str| match name.split_once('#') {
+            Some((staged, _)) => Name::parse(staged).is_some(),
+            None => name == RESTORING || matches!(Name::parse(name), Some(Name::Runs(_))),
+        };
+        if holds_only(data_dir, |name| was_restoring && is_leftover(name))? {
+            return Ok(());
+        }
+        let help = "move it away first; a restore overwrites nothing";
+        Err(Error::conflict(format!("{} is not empty", data_dir.display())).with_help(Some(help.into())))
     };
     refuse_unless_vacant()?;
     let target = source.lock_folder(data_dir).await?;
@@ -132,18 +145,16 @@ async fn restore_from(source: &Runtime, data_dir: &Path) -> Result<Backup> {
     }
 }
 
-/// Whether a folder holds nothing but locks, and what an interrupted restore left.
-fn is_vacant(folder: &Path) -> io::Result<bool> {
-    let entries = match fs::read_dir(folder) {
+/// Whether a folder holds nothing but locks, and files that are `expected`.
+fn holds_only(folder: &Path, expected: impl Fn(&str) -> bool) -> Result<bool> {
+    let entries = match fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(true),
-        entries => entries?.collect::<io::Result<Vec<_>>>()?,
+        entries => entries.map_err(|error| unreadable(folder, &error))?,
     };
-    let was_restoring = folder.join(RESTORING).exists();
-    let is_leftover = |name: &str| match name.split_once('#') {
-        Some((staged, _)) => Name::parse(staged).is_some(),
-        None => name == RESTORING || matches!(Name::parse(name), Some(Name::Runs(_))),
-    };
-    let is_ignored =
-        |name: &str| Objects::LOCKS.contains(&name) || name == "lost+found" || (was_restoring && is_leftover(name));
-    Ok(entries.iter().all(|entry| entry.file_name().to_str().is_some_and(is_ignored)))
+    let is_fine = |name: &str| Objects::LOCKS.contains(&name) || name == "lost+found" || expected(name);
+    Ok(entries.iter().all(|entry| entry.file_name().to_str().is_some_and(is_fine)))
+}
+
+fn unreadable(folder: &Path, error: &io::Error) -> Error {
+    Error::new(ErrorKind::Unavailable, format!("{}: {error}", folder.display()))
 }

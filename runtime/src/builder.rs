@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use actix::ArbiterHandle;
 use weir_actors::{BuiltIn, Environment, Shared, Threads, Watch};
@@ -108,7 +109,9 @@ impl Builder {
             Ok::<_, Error>((Objects::exclusive(&data_dir).map_err(Error::from_storage)?, facts))
         });
         let (storage, facts) = prepared.await?;
-        open_in(environment, threads.control(), Some(threads), Arc::new(storage), graph, facts).await
+        let runtime = open_in(environment, threads.control(), Some(threads), Arc::new(storage), graph, facts).await?;
+        runtime.inner.is_once.store(self.once, Ordering::Relaxed);
+        Ok(runtime)
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use weir_actors::{Committed, Phase};
 use weir_graph::{Job, JobId, Kind, Role};
 use weir_snapshot::Epoch;
 
-use crate::coordinator::{Event, Health};
+use crate::coordinator::{Event, Health, Tidy};
 use crate::job::POLL;
 use crate::{JobStatus, Result, Runtime, State};
 
@@ -23,6 +24,10 @@ impl Runtime {
                 runtime.hurry_until(epoch, |committed| runtime.unsettled(committed, epoch).is_empty()).await?;
                 // A swap takes one more epoch.
                 if runtime.committed().catalog.swap_groups() == catalog.swap_groups() {
+                    // A process that exits now would leave compaction to a next one that does the same.
+                    if runtime.inner.is_once.load(Ordering::Relaxed) {
+                        runtime.ask(Tidy).await?;
+                    }
                     let is_held = |job: &JobStatus| {
                         matches!(job.state, State::Failed | State::Paused)
                             || job.epoch < epoch.0
@@ -82,6 +87,7 @@ impl Runtime {
     async fn until_drained(&self) -> Result<()> {
         let idle_reads = |job: &JobId| match self.inner.shared.handle(*job).activity.lock().idle_reads {
             0 => (*job, 1),
+            _ if self.inner.is_once.load(Ordering::Relaxed) => (*job, 1),
             // The next may be of a look that began before this call.
             so_far => (*job, so_far + 2),
         };
@@ -150,5 +156,6 @@ fn deliverable(committed: &Committed, sink: &Job, epoch: Epoch) -> Option<(Epoch
         let can_begin = has_begun || (sink.reads(relation) && failure.from > progress.snapshot_epoch);
         through = Epoch(failure.from.0.checked_sub(1).filter(|_| can_begin)?);
     }
-    (has_begun || through >= progress.snapshot_epoch).then_some((through, relation))
+    (has_begun || through >= progress.snapshot_epoch.max(committed.progress[&relation].named_at))
+        .then_some((through, relation))
 }

@@ -108,6 +108,13 @@ impl Error {
             Fault::Storage(error) => Self::from_storage(error),
             Fault::Job(_) => Self::conflict(fault.to_string()),
             Fault::Expired(_) => Self::new(ErrorKind::Expired, fault.to_string()),
+            Fault::OutOfMemory(limit) => {
+                let message = format!(
+                    "the query needs over {} of memory, which is half of memory_limit",
+                    bytesize::ByteSize(limit)
+                );
+                Self::new(ErrorKind::TooLarge, message)
+            }
             Fault::Panic(_) => Self::new(ErrorKind::Internal, fault.to_string()),
         }
     }

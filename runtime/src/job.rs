@@ -1,10 +1,11 @@
 //! A handle on one job: to watch it, pace it, pause it or drop it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use weir_graph::{Catalog, Change, Definition, Kind, View, nearest};
+use weir_graph::{Catalog, Change, Definition, Facts, Kind, View, nearest};
 
 use crate::coordinator::Event;
 use crate::{Error, ErrorKind, JobStatus, Result, Runtime, State};
@@ -119,8 +120,17 @@ impl Job {
 
     /// Rebuilds a view beside the old one, reads a source again from its start, or sends a sink everything again.
     pub async fn reset(&self) -> Result<()> {
-        let name = self.name.clone();
-        self.runtime.edit(move |catalog, facts| Ok(catalog.reset(&name, &facts)?)).await
+        self.reset_dropping([""; 0]).await
+    }
+
+    /// A [reset](Job::reset) by which the views in `allow_drop` may lose rows, as they do if `retain` has trimmed
+    /// their input.
+    pub async fn reset_dropping(&self, allow_drop: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
+        let (name, allow_drop) = (self.name.clone(), allow_drop.into_iter().map(Into::into).collect::<BTreeSet<_>>());
+        let reset = move |catalog: &Catalog, facts| {
+            Ok(catalog.reset(&name, &Facts { allow_drop: allow_drop.clone(), ..facts })?)
+        };
+        self.runtime.edit(reset).await
     }
 
     /// Drops it with its rows, in whatever phase it is. Nothing may be reading it.

@@ -1,13 +1,14 @@
 //! The handle on a running graph, and its end.
 
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use actix::{Addr, ArbiterHandle};
+use actix::{Addr, ArbiterHandle, Handler, Message};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 use weir_actors::{Committed, Shared, Threads, Watch};
-use weir_graph::Fate;
+use weir_graph::{Fate, Settings};
 
 use crate::coordinator::{Coordinator, Event, Health, Reply};
 use crate::metrics::Timings;
@@ -34,6 +35,10 @@ pub(crate) struct Inner {
     pub health: Arc<Watch<Health>>,
     pub timings: Arc<Timings>,
     pub subscribers: Arc<Semaphore>,
+    /// Whether it was opened to read its sources once, and so may not live long.
+    pub is_once: AtomicBool,
+    /// What the state of one query may take.
+    pub query_memory: AtomicU64,
     pub fates: OnceLock<Vec<Fate>>,
     /// Held while a change of the graph is worked out and committed.
     pub editing: tokio::sync::Mutex<()>,
@@ -49,6 +54,8 @@ impl Inner {
             health: Arc::new(Watch::new(Health::Well)),
             timings: Arc::new(Timings::new()),
             subscribers: Arc::new(Semaphore::new(MAX_SUBSCRIBERS)),
+            is_once: false.into(),
+            query_memory: crate::memory::query_limit(&Settings::default()).into(),
             fates: OnceLock::new(),
             editing: tokio::sync::Mutex::new(()),
             threads: Mutex::new(threads),
@@ -111,7 +118,9 @@ impl Runtime {
         let epoch = tokio::time::timeout(LAST_COMMIT, self.ask(Event::Flush)).await.map_err(late)??;
         // What a sink has not written by then, it writes after the next start.
         drop(tokio::time::timeout(LAST_DELIVERY, self.until_delivered(epoch)).await);
-        shared.store.collect((shared.environment.clock)()).await.map_err(Error::from_storage)
+        // The next run may be too short to see any grace out. What cannot go now is found again then.
+        drop(shared.store.collect_all().await);
+        Ok(())
     }
 
     /// Stops the threads, and with them every job.
@@ -133,13 +142,22 @@ impl Runtime {
         self.inner.shared.committed.get()
     }
 
-    pub(crate) fn tell(&self, event: Event) -> Result<()> {
-        self.coordinator().map(|coordinator| coordinator.do_send(event))
+    pub(crate) fn tell<M: Message<Result = ()> + Send + 'static>(&self, message: M) -> Result<()>
+    where
+        Coordinator: Handler<M>,
+    {
+        self.coordinator().map(|coordinator| coordinator.do_send(message))
     }
 
-    pub(crate) async fn ask<T>(&self, event: impl FnOnce(Reply<T>) -> Event) -> Result<T> {
+    pub(crate) async fn ask<T, M: Message<Result = ()> + Send + 'static>(
+        &self,
+        message: impl FnOnce(Reply<T>) -> M,
+    ) -> Result<T>
+    where
+        Coordinator: Handler<M>,
+    {
         let (reply, answer) = oneshot::channel();
-        self.tell(event(reply))?;
+        self.tell(message(reply))?;
         self.unless_closed(async { answer.await.map_err(|_| Error::closed())? }).await
     }
 

@@ -195,6 +195,11 @@ impl Store {
         }
     }
 
+    /// Deletes all garbage, with no grace. Readers that hold the store's lock still keep theirs.
+    pub async fn collect_all(&self) -> Result<()> {
+        self.collect(Time(i64::MAX)).await
+    }
+
     /// Sets a time for the deletion of a file that was last of use at `used`.
     fn doom(&self, name: Name, used: Time) {
         let mut doomed = self.shared.doomed.lock();
@@ -215,6 +220,11 @@ impl Store {
     /// Lets another writer in. Nothing may be written through this store afterwards.
     pub fn unlock(&self) {
         self.shared.storage.unlock();
+    }
+
+    /// Where it is.
+    pub fn location(&self) -> String {
+        self.shared.storage.locate("")
     }
 
     /// The pool on which it works.

@@ -42,7 +42,7 @@ impl Actor for FragmentActor {
             let outcome = tokio::select! {
                 biased;
                 () = leash.stopped.wait(|stopped| *stopped) => return,
-                outcome = Fault::catch(async { Ok(worker.run(live).await?) }) => outcome,
+                outcome = Fault::catch(worker.run(live)) => outcome,
             };
             match outcome {
                 // A thread cannot get its priority back, so it is the worker that moves.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 use weir_graph::JobId;
-use weir_graph::plan::{Fragment, Origin, Plan, Route, Step};
+use weir_graph::plan::{Edge, Fragment, Origin, Plan, Route, Step};
 use weir_operators::{Chain, TableId};
 use weir_snapshot::{Chunk, Epoch, Key, Projection, owned_hashes};
 
@@ -66,6 +66,9 @@ impl Dataflow {
         let (history, position) = (committed.history(layout.job), committed.position(layout.job));
         let scanning = position.is_none().then(|| committed.progress[&layout.job].snapshot_epoch);
         let (tail, lookup_key) = (layout.handle.tail.lock().clone(), history.and_then(|history| history.lookup_key()));
+        // The coordinator bounds what a table or a source has uncommitted, and knows what to do if it does not fit.
+        let is_input = matches!(layout.plan.fragments[0].edges[..], [Edge { from: Origin::Changes, .. }]);
+        let max_bytes = if is_input { usize::MAX } else { layout.shared.environment.tuning.early_write_bytes };
         Self::start(layout, position, &mut [], |index, outlet| {
             let steps = &layout.plan.fragments[index].steps;
             let tables = Chain::tables(steps).into_iter();
@@ -78,16 +81,23 @@ impl Dataflow {
             if let (Some(Step::Upsert(schema)), Some(history), Some(position)) = (steps.first(), history, position) {
                 stored.push(Stored::Own(history.contents(position), crate::all_columns(schema)));
             }
-            (Purpose::Job { outlet, outbox: Outbox::new(tail.clone(), scanning, lookup_key.clone()), piles }, stored)
+            (
+                Purpose::Job {
+                    outlet,
+                    outbox: Outbox::new(tail.clone(), scanning, lookup_key.clone(), max_bytes),
+                    piles,
+                },
+                stored,
+            )
         })
     }
 
-    /// Starts the actors of a query.
-    pub fn for_query(layout: &Layout<'_>) -> (Self, Inlets, Results) {
+    /// Starts the actors of a query, whose state may take `max_memory` bytes between them.
+    pub fn for_query(layout: &Layout<'_>, max_memory: u64) -> (Self, Inlets, Results) {
         let (mut collector, (sender, errors)) = ([Receiver::new()], mpsc::unbounded_channel());
         let (dataflow, inlets, _) = Self::start(layout, None, &mut collector, |_, outlet| {
             let outlet = outlet.expect("the last fragment sends to the collector");
-            (Purpose::Query { outlet, errors: sender.clone() }, Vec::new())
+            (Purpose::Query { outlet, errors: sender.clone(), max_memory }, Vec::new())
         });
         let [collector] = collector;
         (dataflow, inlets, Results { senders: collector.ports.len(), inbox: collector.inbox, errors })

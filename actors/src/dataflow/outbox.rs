@@ -38,6 +38,7 @@ pub(crate) struct Outbox {
     /// The epoch of the scan. Nobody reads that from the tail.
     snapshot_epoch: Option<Epoch>,
     lookup_key: Option<Key>,
+    max_bytes: usize,
     gathered: Gathered,
     rows: Vec<(Chunk, Slot)>,
     piles: BTreeMap<u32, (Key, Vec<Chunk>)>,
@@ -47,14 +48,19 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(tail: Arc<Tail>, snapshot_epoch: Option<Epoch>, lookup_key: Option<Key>) -> Self {
+    pub fn new(tail: Arc<Tail>, snapshot_epoch: Option<Epoch>, lookup_key: Option<Key>, max_bytes: usize) -> Self {
         let (gathered, rows, piles, bytes, written) = Default::default();
-        Self { tail, snapshot_epoch, lookup_key, gathered, rows, piles, bytes, written }
+        Self { tail, snapshot_epoch, lookup_key, max_bytes, gathered, rows, piles, bytes, written }
     }
 
     /// The size of what it holds in memory.
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Whether it is time to write early.
+    pub fn is_full(&self) -> bool {
+        self.bytes >= self.max_bytes
     }
 
     pub fn add_rows(&mut self, epoch: Epoch, rows: Chunk) {

@@ -14,7 +14,7 @@ use weir_snapshot::{Chunk, Epoch, Key, Projection, Result, Store, Sum};
 use super::align::{Aligner, Item};
 use super::edge::{Barrier, Inbox, Message, Outlet};
 use super::outbox::Outbox;
-use crate::{ActorCounters, ERRORS, Handle, Harvest, Shared, errors};
+use crate::{ActorCounters, ERRORS, Fault, Handle, Harvest, Shared, errors};
 
 /// Stored state that an actor loads before it takes any row.
 pub(crate) enum Stored {
@@ -29,7 +29,7 @@ pub(crate) enum Purpose {
     /// All is committed. Rows go to `outlet`, or if there is none to the job's relation.
     Job { outlet: Option<Outlet>, outbox: Outbox, piles: BTreeMap<TableId, (u32, Key)> },
     /// Nothing is stored.
-    Query { outlet: Outlet, errors: mpsc::UnboundedSender<Chunk> },
+    Query { outlet: Outlet, errors: mpsc::UnboundedSender<Chunk>, max_memory: u64 },
 }
 
 pub(crate) struct Worker {
@@ -66,7 +66,7 @@ impl Drop for Worker {
 
 impl Worker {
     /// Works until its job is no longer `live` as it was, and so belongs in the other lane.
-    pub async fn run(&mut self, live: bool) -> Result<()> {
+    pub async fn run(&mut self, live: bool) -> Result<(), Fault> {
         let store = self.shared.store.on(&self.shared.environment.lane(live).pool);
         self.restore(&store).await?;
         while self.handle.is_live() == live {
@@ -161,7 +161,7 @@ impl Worker {
             (Output::State(..), Purpose::Query { .. }) | (Output::Nothing, _) => {}
         }
         if let Purpose::Job { outbox, .. } = &mut self.purpose
-            && outbox.bytes() >= self.shared.environment.tuning.early_write_bytes
+            && outbox.is_full()
         {
             outbox.write_early(store, epoch).await?;
         }
@@ -171,8 +171,13 @@ impl Worker {
     }
 
     /// Ends the task that the operators have run dry on.
-    async fn finish(&mut self, store: &Store, live: bool) -> Result<()> {
+    async fn finish(&mut self, store: &Store, live: bool) -> Result<(), Fault> {
         self.counters.memory_bytes.set(self.chain.memory_bytes() as u64);
+        if let Purpose::Query { max_memory, .. } = self.purpose
+            && self.handle.actors.lock().values().map(|actor| actor.memory_bytes.get()).sum::<u64>() > max_memory
+        {
+            return Err(Fault::OutOfMemory(max_memory));
+        }
         let Task::Flush(barrier) = std::mem::replace(&mut self.task, Task::Idle) else { return Ok(()) };
         match &mut self.purpose {
             Purpose::Query { outlet, .. } => outlet.send_barrier(barrier),

@@ -109,7 +109,12 @@ async fn follow_tails(
 }
 
 /// The pause that a `refresh` view takes after it has caught up.
-async fn rest(Incarnation { shared, job, .. }: &Incarnation, position: Epoch) {
+async fn rest(Incarnation { shared, job, handle, .. }: &Incarnation, position: Epoch) {
     let Some(period) = job.refresh().filter(|_| job.role == Role::Current) else { return };
-    drop(tokio::time::timeout(period, shared.hurry_to.wait(|epoch| *epoch > Some(position))).await);
+    tokio::select! {
+        biased;
+        () = shared.hurry_to.wait(|epoch| *epoch > Some(position)) => {}
+        () = handle.is_hurried.wait(|is_hurried| *is_hurried) => {}
+        () = tokio::time::sleep(period) => {}
+    }
 }

@@ -45,7 +45,8 @@ impl Catalog {
         for id in group {
             let Some(job) = catalog.jobs.get_mut(id) else { continue };
             let Role::Replacement { of } = job.role else { continue };
-            Arc::make_mut(job).role = Role::Current;
+            let job = Arc::make_mut(job);
+            (job.role, job.paused) = (Role::Current, job.paused || self.jobs.get(&of).is_some_and(|old| old.paused));
             catalog.jobs.entry(of).and_modify(|old| Arc::make_mut(old).retire());
         }
         catalog.swept()

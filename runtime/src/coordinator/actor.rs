@@ -1,6 +1,8 @@
 //! The actix shell around the [`Protocol`]: it feeds it events, and carries out its actions.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use weir_snapshot::{Compaction, Edits, Epoch};
 
 use super::commit::Proposal;
 use super::idempotency::Keys;
-use super::protocol::{Action, Event, Now, Protocol};
+use super::protocol::{Action, Event, Now, Protocol, Reply};
 use super::retention;
 use crate::metrics::Timings;
 use crate::{Error, ErrorKind};
@@ -40,7 +42,10 @@ pub(crate) struct Coordinator {
     running: BTreeMap<JobId, Supervised>,
     /// When each uncommitted barrier left.
     barriers: VecDeque<(Epoch, Instant)>,
+    may_abandon: Rc<Cell<bool>>,
     compaction: Round,
+    /// Who waits for compaction to come to rest.
+    tidied: Vec<Reply<()>>,
     is_collecting: bool,
     is_advance_queued: bool,
     timer: Option<(Instant, SpawnHandle)>,
@@ -69,7 +74,7 @@ impl Coordinator {
         let keys = Keys::load(&shared.store, &committed).await?;
         let (cores, patience) = (environment.foreground.arbiters.len(), environment.tuning.patience);
         let protocol = Protocol::new(committed, keys, settings, cores, patience, now(&shared));
-        let (running, barriers, is_collecting, is_advance_queued, timer) = Default::default();
+        let (running, barriers, may_abandon, tidied, is_collecting, is_advance_queued, timer) = Default::default();
         let compaction = Round::None;
         Ok(Self {
             protocol,
@@ -78,6 +83,8 @@ impl Coordinator {
             timings,
             running,
             barriers,
+            may_abandon,
+            tidied,
             compaction,
             is_collecting,
             is_advance_queued,
@@ -88,7 +95,7 @@ impl Coordinator {
 
     fn step(&mut self, event: Event, context: &mut Context<Self>) {
         match &event {
-            Event::Stalled(error) => self.set_health(Health::Stalled(error.clone())),
+            Event::Stalled(error) | Event::Abandoned(error) => self.set_health(Health::Stalled(error.clone())),
             Event::Halt(error) => self.set_health(Health::Halted(error.clone())),
             _ => {}
         }
@@ -130,10 +137,12 @@ impl Coordinator {
                 self.running.get(&job).into_iter().zip([order]).for_each(|(job, order)| job.order(order))
             }
             Action::Issue(epoch) => {
-                self.barriers.push_back((epoch, Instant::now()));
+                self.barriers.retain(|(issued, _)| *issued < epoch);
+                self.barriers.extend((epoch > self.shared.issued.get()).then(|| (epoch, Instant::now())));
                 self.shared.issued.update(|issued| *issued = epoch);
             }
             Action::Commit(proposal) => self.commit(*proposal, context),
+            Action::AllowAbandon => self.may_abandon.set(true),
             Action::Edited(reply) => drop(reply.send(Ok(true))),
             Action::Opened(reply) => drop(reply.send(Ok(()))),
         }
@@ -161,11 +170,19 @@ impl Coordinator {
                 address.do_send(Event::Stalled(error));
             }
         };
-        let commit = Fault::catch(async move { Ok(proposal.commit(&store, on_retry).await?) });
+        let may_abandon = self.may_abandon.clone();
+        may_abandon.set(false);
+        let commit = Fault::catch(async move { Ok(proposal.commit(&store, on_retry, || may_abandon.get()).await?) });
         context.spawn(commit.into_actor(self).map(move |outcome, this, context| match outcome {
             Ok(committed) => {
                 this.timings.commit.record(began.elapsed());
                 this.publish(Arc::new(committed), context);
+            }
+            Err(full @ Fault::Storage(weir_snapshot::Error::Full { .. })) => {
+                if this.compaction == Round::Committing {
+                    this.compaction = Round::Failed;
+                }
+                this.step(Event::Abandoned(Error::from_fault(full)), context);
             }
             Err(fault) => this.step(Event::Halt(Error::from_fault(fault)), context),
         }));
@@ -190,6 +207,7 @@ impl Coordinator {
         while let Some((_, left)) = self.barriers.pop_front_if(|(epoch, _)| *epoch <= committed.epoch()) {
             self.timings.barrier.record(left.elapsed());
         }
+        retention::hurry_idlers(&self.shared, &committed, self.protocol.settings());
         self.set_health(Health::Well);
         if self.compaction == Round::Committing {
             self.compaction = Round::None;
@@ -213,13 +231,15 @@ impl Coordinator {
     }
 
     fn compact(&mut self, context: &mut Context<Self>) {
-        if self.compaction != Round::None || !matches!(self.health.get(), Health::Well) {
+        if self.compaction == Round::Failed || !matches!(self.health.get(), Health::Well) {
+            return self.tidied.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
+        } else if self.compaction != Round::None {
             return;
         }
         let (committed, lane) = (self.shared.committed.get(), &self.shared.environment.background);
         let (store, keeps) = (self.shared.store.on(&lane.pool), retention::keeps(&committed, self.protocol.settings()));
         let Some(round) = Compaction::plan(&committed.manifest, &keeps, store.sizes(), now(&self.shared).time) else {
-            return;
+            return self.tidied.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
         };
         self.compaction = Round::Begun;
         let address = context.address();
@@ -286,6 +306,22 @@ impl Handler<Report> for Coordinator {
     }
 }
 
+/// Asks to be told when compaction has nothing left that it can do.
+pub(crate) struct Tidy(pub Reply<()>);
+
+impl Message for Tidy {
+    type Result = ();
+}
+
+impl Handler<Tidy> for Coordinator {
+    type Result = ();
+
+    fn handle(&mut self, Tidy(reply): Tidy, context: &mut Self::Context) {
+        self.tidied.push(reply);
+        self.compact(context);
+    }
+}
+
 struct Advance;
 
 impl Message for Advance {
@@ -316,6 +352,7 @@ impl Handler<Compacted> for Coordinator {
             Err(fault) => {
                 tracing::warn!("compaction failed, and will be tried again: {fault}");
                 self.compaction = Round::Failed;
+                self.compact(context);
             }
         }
     }

@@ -68,7 +68,13 @@ enum Shelf {
 
 impl Proposal {
     /// Makes it durable. Errors that may pass are told to `on_retry`, with how many there have been, and waited out.
-    pub async fn commit(mut self, store: &Store, on_retry: impl Fn(&weir_snapshot::Error, u32)) -> Result<Committed> {
+    /// But if there is no room for the runs and it `may_give_up`, it returns that error, and has changed nothing.
+    pub async fn commit(
+        mut self,
+        store: &Store,
+        on_retry: impl Fn(&weir_snapshot::Error, u32),
+        may_give_up: impl Fn() -> bool,
+    ) -> Result<Committed> {
         let mut next = Committed { catalog: self.catalog.clone(), ..Committed::clone(&self.last) };
         (next.manifest.number, next.manifest.epoch, next.manifest.time) =
             (next.manifest.number + 1, self.epoch, self.time);
@@ -76,7 +82,11 @@ impl Proposal {
             edits.apply(&mut next.manifest);
         }
         let (shelves, drafts): (Vec<_>, Vec<_>) = self.take_drafts(&mut next).into_iter().unzip();
-        let runs = persist(async || store.write(&drafts).await, &on_retry).await?;
+        let write = async || match store.write(&drafts).await {
+            Err(full @ weir_snapshot::Error::Full { .. }) if may_give_up() => Ok(Err(full)),
+            written => written.map(Ok),
+        };
+        let runs = persist(write, &on_retry).await??;
         drop(drafts);
         shelves.into_iter().zip(runs).for_each(|(shelf, runs)| shelve(&mut next, shelf, runs));
 
@@ -239,8 +249,9 @@ fn create(next: &mut Committed, before: &Catalog, job: &Job, since: Option<Epoch
             (Phase::Log { position: snapshot_epoch }, Some(history))
         }
     };
-    // A name that meant another relation until now has no changes from before.
-    let named_at = if before.named(&job.name).is_some() { snapshot_epoch } else { Epoch(0) };
+    // Readers may have been told all about the name through this epoch, so it changes hands in the next.
+    let takes_over = job.role == Role::Current && before.named(&job.name).is_some();
+    let named_at = if takes_over { snapshot_epoch.next() } else { Epoch(0) };
     next.manifest.histories.extend(history.map(|history| (Owner(job.id.0), Arc::new(history))));
     next.progress.insert(job.id, Progress { snapshot_epoch, named_at, phase, failures: Vec::new(), receipt: None });
 }

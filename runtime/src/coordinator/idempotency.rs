@@ -57,6 +57,13 @@ impl Keys {
         self.epochs.get(&key).copied()
     }
 
+    /// Forgets the keys of a commit that was given up.
+    pub fn forget_after(&mut self, committed: Epoch) {
+        while let Some((_, key)) = self.oldest_first.pop_back_if(|(_, key)| self.epochs[key] > committed) {
+            self.epochs.remove(&key);
+        }
+    }
+
     /// Remembers `new` and forgets those over a day old, and returns the change to the pile.
     pub fn update(&mut self, new: impl Iterator<Item = (KeyDigest, Epoch)>, now: Time) -> Chunk {
         let mut rows = Vec::new();

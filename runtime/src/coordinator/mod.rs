@@ -12,7 +12,7 @@ pub(crate) mod timeline;
 
 use weir_snapshot::Owner;
 
-pub(crate) use self::actor::{Coordinator, Health};
+pub(crate) use self::actor::{Coordinator, Health, Tidy};
 pub(crate) use self::commit::{Edit, is_fit_to_swap};
 pub(crate) use self::idempotency::KeyDigest;
 pub(crate) use self::protocol::{Event, PendingWrite, Reply};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use weir_actors::{Committed, Phase};
-use weir_graph::{Job, Kind, Role, Settings};
+use weir_actors::{Committed, Phase, Progress, Shared};
+use weir_graph::{Job, JobId, Kind, Role, Settings};
 use weir_snapshot::{Epoch, Keep, Owner, Time};
 
 use super::COORDINATOR;
@@ -16,14 +16,15 @@ const MANY_FAILURES: usize = 16;
 pub(super) fn keeps(committed: &Committed, settings: &Settings) -> BTreeMap<Owner, Keep> {
     let log_retention = |job: &Job| job.log_retention().unwrap_or(settings.log_retention);
     let mut keeps = BTreeMap::new();
-    // The times of epochs are needed for as long as any log that expires.
-    let longest =
-        committed.catalog.jobs.values().map(|job| log_retention(job).max(job.retain().unwrap_or_default())).max();
-    keeps.insert(COORDINATOR, Keep { retention: longest.or(Some(settings.log_retention)), ..Keep::default() });
+    let retention = |job: &Job| if job.schema.append_only { job.retain() } else { Some(log_retention(job)) };
+    // The times of epochs are kept for as long as any log, and so is the last one before those.
+    let mut relations = committed.catalog.jobs.values().filter(|job| job.kind() != Kind::Sink);
+    let longest = relations.try_fold(settings.log_retention, |longest, job| Some(longest.max(retention(job)?)));
+    let log_from = committed.manifest.histories.get(&COORDINATOR).map(|times| times.oldest_since());
+    keeps.insert(COORDINATOR, Keep { retention: longest, log_from, ..Keep::default() });
     for job in committed.catalog.jobs.values() {
         if job.kind() != Kind::Sink {
-            let retention = if job.schema.append_only { job.retain() } else { Some(log_retention(job)) };
-            keeps.entry(Owner(job.id.0)).or_default().retention = retention;
+            keeps.entry(Owner(job.id.0)).or_default().retention = retention(job);
         }
         for (number, input) in job.inputs.iter().enumerate() {
             let Some(pin) = committed.pin(job, number) else { continue };
@@ -46,6 +47,21 @@ pub(crate) fn pinned_bytes(committed: &Committed, job: &Job) -> u64 {
         Some(committed.history(input.id).filter(|_| expires)?.log_bytes_from(unread))
     };
     job.inputs.iter().enumerate().filter_map(pinned).sum()
+}
+
+/// Hurries the sinks and `refresh` views that idle on a timer while their pins near the limit, or while a new job
+/// waits for them to reach its snapshot epoch.
+pub(super) fn hurry_idlers(shared: &Shared, committed: &Committed, settings: &Settings) {
+    for job in committed.catalog.jobs.values().filter(|job| job.kind() == Kind::Sink || job.refresh().is_some()) {
+        let is_awaited = |(reader, progress): (&JobId, &Progress)| {
+            matches!(progress.phase, Phase::Snapshot { .. })
+                && committed.position(job.id) < Some(progress.snapshot_epoch)
+                && committed.upstream(*reader).skip(1).any(|input| input.id == job.id)
+        };
+        let is_hurried =
+            pinned_bytes(committed, job) > settings.max_log_bytes / 2 || committed.progress.iter().any(is_awaited);
+        shared.handle(job.id).is_hurried.update(|flag| *flag = is_hurried);
+    }
 }
 
 /// Whether time alone has made something unneeded.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Refusal;
-use super::request::{JsonBody, Segments};
+use super::request::{JsonBody, Parameters, Segments};
 use crate::{Apply, Error, Graph, JobStatus, Outline, Runtime, Status, View};
 
 type Reply<T> = Result<Json<T>, Refusal>;
@@ -59,16 +59,25 @@ pub(super) async fn set_rate(
     Ok(Json(job.status().await?))
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Leave {
+    /// Names, with commas between them.
+    #[serde(default)]
+    allow_drop: String,
+}
+
 pub(super) async fn command(
     State(runtime): State<Runtime>,
     Segments((name, command)): Segments<(String, String)>,
+    Parameters(Leave { allow_drop }): Parameters<Leave>,
 ) -> Reply<JobStatus> {
     let job = runtime.job(&name)?;
     match command.as_str() {
         "pause" => job.pause().await?,
         "resume" => job.resume().await?,
         "skip" => job.skip().await?,
-        "reset" => job.reset().await?,
+        "reset" => job.reset_dropping(allow_drop.split_terminator(',')).await?,
         _ => {
             let message = format!("there is no command `{command}`; expected `pause`, `resume`, `skip` or `reset`");
             return Err(Refusal::new(StatusCode::NOT_FOUND, message));

@@ -39,7 +39,7 @@ impl Simulation {
             7..10 => job.set_rate(self.world.roll(|dice| [None, None, Some(0), Some(50)][dice.usize(..4)])).await,
             10 => job.pause().await,
             11 | 12 => job.resume().await,
-            13 => job.reset().await,
+            13 => job.reset_dropping(self.all_names()).await,
             14 => self.skip(runtime).await,
             15 => job.skip().await,
             16..18 => {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use actix::{Actor, AsyncContext, Context, Handler, Recipient, WrapFuture};
 use fastrand::Rng;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use weir_actors::{Connectors, Environment, Lane, Tuning, Watch};
+use weir_actors::{Connectors, Environment, Lane, Report, Tuning, Watch};
 use weir_snapshot::{Pool, Sizes, Time};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -151,7 +152,7 @@ impl World {
             });
         });
         let lane = Lane { arbiters: vec![actix::Arbiter::current(); 2], pool: pool.clone() };
-        let (clock, world) = (self.clone(), self.clone());
+        let (clock, link, world) = (self.clone(), self.clone(), self.clone());
         let disturb = move |_| {
             let world = world.clone();
             async move {
@@ -173,7 +174,31 @@ impl World {
             connectors,
             tuning,
             disturb: Some(Box::new(disturb)),
+            relay: Some(Box::new(move |coordinator| SlowLink { world: link.clone(), coordinator }.start().recipient())),
         }
+    }
+}
+
+/// Passes on one supervisor's reports in order, but late, and even after that supervisor has been stopped.
+struct SlowLink {
+    world: Arc<World>,
+    coordinator: Recipient<Report>,
+}
+
+impl Actor for SlowLink {
+    type Context = Context<Self>;
+}
+
+impl Handler<Report> for SlowLink {
+    type Result = ();
+
+    fn handle(&mut self, report: Report, context: &mut Self::Context) {
+        let (world, coordinator) = (self.world.clone(), self.coordinator.clone());
+        let deliver = async move {
+            world.linger().await;
+            coordinator.do_send(report);
+        };
+        context.wait(deliver.into_actor(self));
     }
 }
 

@@ -46,6 +46,9 @@ fn a_second_backup_copies_only_what_is_new_and_restores_whole() {
     assert_eq!(copy.rows("select n from v"), json!([[3]]));
     assert_mentions(&restore(&copy, 1, &backup), &["not empty"]);
     assert_mentions(&back_up(&copy, 1, &backup), &["another store"]);
+    for taken in ["", "graph.weir"] {
+        assert_mentions(&back_up(&copy, 1, &copy.path(taken)), &["neither empty nor a backup"]);
+    }
 }
 
 #[test]

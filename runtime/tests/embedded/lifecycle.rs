@@ -97,3 +97,11 @@ async fn a_shutdown_leaves_no_thread() {
     // The kernel lists a thread for a moment after it has been joined.
     eventually(async || threads() == before).await;
 }
+
+#[tokio::test]
+async fn a_query_that_outgrows_memory_is_refused() {
+    let (_project, weir) = Project::start(&["[runtime]\nmemory_limit = '16MiB'\n", TABLE]).await;
+    fill(&weir, 0..300).await;
+    let query = weir.query("select distinct a.id, b.id, c.id from t a, t b, t c");
+    refused(soon(query.run()).await, ErrorKind::TooLarge, &["8.0 MiB", "memory_limit"]);
+}

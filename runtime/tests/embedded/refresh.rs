@@ -30,3 +30,15 @@ async fn between_refreshes_it_can_only_be_read_alone() {
     live(&weir, "v").await;
     assert_eq!(rows(&weir, "select * from v").await, json!([[2]]));
 }
+
+#[tokio::test]
+async fn a_new_reader_does_not_wait_for_the_timer() {
+    let slow = view("slow", "select id from t") + "refresh = '1h'\n";
+    let (project, weir) = Project::start(&[TABLE, &slow]).await;
+    let first = put(&weir, 1, 0, 0).await;
+    until(&weir, "slow", |job| job.epoch == first).await;
+    put(&weir, 2, 0, 0).await;
+    project.apply(&weir, &[TABLE, &slow, &view("n", "select count(*) from slow")]).await.unwrap();
+    live(&weir, "n").await;
+    assert_eq!(rows(&weir, "select * from n").await, json!([[2]]));
+}

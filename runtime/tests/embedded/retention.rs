@@ -1,9 +1,11 @@
 //! How long logs and rows are kept, and what becomes of a job that needs more.
 
 use serde_json::json;
-use weir::{ErrorKind, State};
+use weir::{ErrorKind, Runtime, State};
 
-use crate::support::{Project, TABLE, catch_up, eventually, fill, live, put, refused, rows, sink, until_state, view};
+use crate::support::{
+    Project, TABLE, catch_up, eventually, fill, live, put, refused, rows, sink, until, until_state, view,
+};
 
 #[tokio::test]
 async fn an_expired_log_leaves_the_contents() {
@@ -71,4 +73,57 @@ async fn jobs_that_are_behind_still_get_the_rows_that_retain_has_passed() {
     }
     catch_up(&weir).await;
     assert_eq!((rows(&weir, "select * from v").await, project.records("out").len()), (json!([[5]]), 5));
+}
+
+#[tokio::test]
+async fn jobs_on_timers_do_not_wait_until_their_pins_are_too_large() {
+    let jobs = view("v", "select count(*) from t") + "refresh = '1h'\n" + &sink("out", "t").replace("0s", "1h");
+    let (_project, weir) = Project::start(&["[runtime]\nmax_log_bytes = '64KiB'\n", TABLE, &jobs]).await;
+    for batch in 0..20 {
+        fill(&weir, batch * 300..(batch + 1) * 300).await;
+        for name in ["v", "out"] {
+            assert_eq!(until(&weir, name, |job| job.pinned_bytes <= 32 << 10).await.error, None);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_view_over_trimmed_rows_is_reset_only_with_leave() {
+    let table = "[tables.t]\ncolumns = 'id bigint, k bigint, v bigint'\nappend_only = true\nretain = '1ms'\n";
+    let (_project, weir) = Project::start(&[table, &view("v", "select count(*) from t")]).await;
+    fill(&weir, 0..5).await;
+    eventually(async || rows(&weir, "select * from t").await == json!([])).await;
+    assert!(weir.job("v").unwrap().reset().await.unwrap_err().to_string().contains("--allow-drop v"));
+    weir.job("v").unwrap().reset_dropping(["v"]).await.unwrap();
+    catch_up(&weir).await;
+    assert_eq!(rows(&weir, "select * from v").await, json!([[0]]));
+}
+
+#[tokio::test]
+async fn a_time_can_be_started_from_after_the_last_epoch_has_expired() {
+    let settings = "[runtime]\nlog_retention = '1ms'\n";
+    let (project, weir) = Project::start(&[settings, TABLE]).await;
+    put(&weir, 1, 0, 0).await;
+    eventually(async || weir.subscribe("t").since(0).await.is_err()).await;
+    #[allow(clippy::disallowed_methods, reason = "this runtime reads the real clock too")]
+    let since = format!("since = '{}'\n", chrono::Utc::now().to_rfc3339());
+    project.apply(&weir, &[settings, TABLE, &sink("out", "t"), &since]).await.unwrap();
+    let epoch = put(&weir, 2, 0, 0).await;
+    catch_up(&weir).await;
+    assert_eq!(project.records("out"), [(epoch, 1, json!([2, 0, 0]))]);
+}
+
+#[tokio::test]
+async fn many_short_runs_leave_few_files() {
+    let (project, mut text) = (Project::new(), String::from("n\n"));
+    for run in 0..40 {
+        text += &format!("{run}\n");
+        std::fs::write(project.path("s.csv"), &text).unwrap();
+        let graph =
+            project.graph(&["[sources.s]\ntype = 'file'\npath = 's.csv'\n", &view("v", "select sum(n) from s")]);
+        let weir = Runtime::builder(graph).data_dir(project.path("data")).once(true).open().await.unwrap();
+        catch_up(&weir).await;
+        weir.shutdown().await.unwrap();
+        assert!(project.files("data").len() < 30, "{} files after run {run}", project.files("data").len());
+    }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use weir::{ErrorKind, Runtime, State};
 
 use crate::support::{
-    Project, TABLE, catch_up, changes, fill, live, put, refused, rows, sink, soon, status, until_state, view,
+    Project, TABLE, catch_up, changes, fill, live, put, refused, rows, sink, soon, status, until, until_state, view,
 };
 
 const SOURCE: &str = "[sources.s]\ntype = 'file'\npath = 's.csv'\ncolumns = 'k bigint, w bigint'\n";
@@ -115,4 +115,32 @@ async fn a_reset_view_sends_its_sink_nothing_and_a_reset_sink_sends_everything()
     weir.job("out").unwrap().reset().await.unwrap();
     catch_up(&weir).await;
     assert_eq!(changes(&project.records("out")), json!([[1, [1]], [1, [1]]]));
+}
+
+#[tokio::test]
+async fn a_reset_source_sends_its_sinks_the_difference_in_later_epochs() {
+    let jobs = view("v", "select count(*) from s") + &sink("rows", "s") + &sink("counts", "v");
+    let (project, weir) = with_file("k,w\n1,10\n", &[SOURCE, &jobs]).await;
+    catch_up(&weir).await;
+    let (before, sent) = (weir.status().await.epoch, project.records("counts").len());
+    weir.job("s").unwrap().reset().await.unwrap();
+    catch_up(&weir).await;
+    assert_eq!(project.records("rows").iter().map(|(_, diff, _)| diff).sum::<i64>(), 1);
+    assert!(project.records("counts")[sent..].iter().all(|(epoch, ..)| *epoch > before));
+}
+
+#[tokio::test]
+async fn a_pause_outlives_a_rebuild() {
+    let (project, weir) = Project::start(&[TABLE, &view("v", "select id from t")]).await;
+    weir.job("v").unwrap().pause().await.unwrap();
+    project.apply(&weir, &[TABLE, &view("v", "select k from t")]).await.unwrap();
+    assert_eq!(until(&weir, "v", |job| job.replacement.is_none()).await.state, State::Paused);
+}
+
+#[tokio::test]
+async fn only_a_source_can_skip() {
+    let (_project, weir) = Project::start(&[TABLE, &view("v", "select id from t"), &sink("out", "v")]).await;
+    for name in ["t", "v", "out"] {
+        refused(soon(weir.job(name).unwrap().skip()).await, ErrorKind::Conflict, &["not a source"]);
+    }
 }

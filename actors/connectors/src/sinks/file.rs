@@ -96,7 +96,7 @@ impl FileSink {
         Ok(sink)
     }
 
-    /// A file that this job published after the receipt that it was opened with.
+    /// A file from after the receipt that this job was opened with, or from a job that was created after it.
     fn unknown_file(&self) -> io::Result<Option<String>> {
         let is_later = |name: &String| {
             let mut numbers = name.split(['-', '.']).map(str::parse::<u64>);
@@ -104,7 +104,7 @@ impl FileSink {
             else {
                 return false;
             };
-            self.snapshot.is_none() && name.find('-') == Some(20) && job == self.job && sequence >= self.sequence
+            self.snapshot.is_none() && name.find('-') == Some(20) && (job, sequence) >= (self.job, self.sequence)
         };
         let names = fs::read_dir(&self.folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
         Ok(names.collect::<io::Result<Vec<_>>>()?.into_iter().filter(is_later).max())

@@ -114,8 +114,11 @@ fn a_snapshot_is_replaced_whole_even_by_nothing() {
 #[test]
 fn nothing_of_another_s_is_overwritten() {
     let (file, folder) = (FileSink::new("out"), TempDir::new().unwrap());
-    deliver(&mut *open(&file, &folder, None).unwrap(), 1, &numbers(&[1], &[1]));
     let mut other = open(&file, &folder, None).unwrap();
+    deliver(&mut *open(&file, &folder, None).unwrap(), 1, &numbers(&[1], &[1]));
+    assert_has(&format!("{:#}", open(&file, &folder, None).err().unwrap()), "ahead of the store");
+    let earlier_job = open_sink(&weir_graph::Sink::new("t", file.clone()), &[], folder.path(), 6, None);
+    assert_has(&format!("{:#}", earlier_job.err().unwrap()), "ahead of the store");
     other.write(Epoch(1), &numbers(&[2], &[1])).unwrap();
     let receipt = other.stage(Epoch(1)).unwrap();
     assert_has(&format!("{:#}", other.publish(&receipt).unwrap_err()), "already exists");

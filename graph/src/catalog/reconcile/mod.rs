@@ -154,16 +154,19 @@ impl<'a> Request<'a> {
 
     /// A job with a new id.
     fn created(&mut self, name: &str, definition: impl Into<Definition>, schema: Schema) -> Job {
+        let definition: Definition = definition.into();
+        // A view must be built before it can be paused, so it takes a pause over at its swap.
+        let is_paused = |old: &&Arc<Job>| old.paused && old.kind() == definition.kind() && old.kind() != Kind::View;
         Job {
+            paused: self.current.get(name).is_some_and(is_paused),
             id: self.new.next_id(),
             name: name.to_owned(),
-            definition: definition.into(),
+            definition,
             owner: self.owner(name),
             role: Role::Current,
             schema,
             inputs: Vec::new(),
             fingerprint: 0,
-            paused: false,
             rate_override: None,
         }
     }

@@ -38,10 +38,10 @@ impl Request<'_> {
         if was.since != sink.since {
             return Some("`since` changed".into());
         }
-        // From one view to the next, a sink is sent the difference.
+        // From one view or source to the next, a sink is sent the difference.
         let (read, answering) = (&self.old.jobs[&input.id], self.answering(latest));
-        let can_follow = read.kind() == Kind::View
-            && answering.kind() == Kind::View
+        let can_follow = read.kind() != Kind::Table
+            && answering.kind() == read.kind()
             && (read.role == Role::Retired || shape::same_columns(&read.schema, &answering.schema));
         let remains = self.new.jobs.get(&input.id).is_some_and(|job| job.role != Role::Retired);
         (!remains && !can_follow).then(|| format!("the `{}` that it read is gone", input.name))

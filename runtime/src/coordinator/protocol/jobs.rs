@@ -140,6 +140,9 @@ impl Protocol {
             has_changed |= !is_same;
             self.jobs.entry(job.id).and_modify(|state| (state.job, state.parallelism) = (job.clone(), parallelism));
         }
+        if committed.progress.values().any(|progress| progress.named_at > self.last_issued()) {
+            self.want_barrier(now.instant);
+        }
         if has_changed || !self.swap_groups.is_empty() {
             self.swap_groups = committed.catalog.swap_groups();
         }

@@ -4,6 +4,7 @@
 mod jobs;
 mod liveness;
 mod propose;
+mod room;
 #[cfg(test)]
 mod traces;
 mod writes;
@@ -23,7 +24,7 @@ pub(crate) use self::writes::PendingWrite;
 use self::writes::Writes;
 use super::commit::{Edit, Proposal};
 use super::idempotency::Keys;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How many epochs may be issued and not committed: one being committed, and one being worked on. With the bytes that
 /// a source may put in an epoch, this bounds the work that is uncommitted.
@@ -53,6 +54,8 @@ pub(crate) enum Event {
     Committed(Arc<Committed>),
     /// The commit in progress is being tried again and again.
     Stalled(Error),
+    /// The commit in progress has been given up, for want of room.
+    Abandoned(Error),
     /// Nothing can be committed ever again.
     Halt(Error),
 }
@@ -69,8 +72,11 @@ pub(crate) enum Action {
     /// Show how often in a row a job has failed and why, or that it works again.
     Fault(JobId, Option<(u32, String)>),
     Order(JobId, Order),
+    /// The last barrier issued is now that of this epoch.
     Issue(Epoch),
     Commit(Box<Proposal>),
+    /// Let the commit in progress be given up if there is no room for its runs.
+    AllowAbandon,
     /// Replies that wait for the actions before them.
     Edited(Reply<bool>),
     Opened(Reply<()>),
@@ -162,6 +168,10 @@ impl Protocol {
         let closed = matches!(self.life, Life::Closing).then(Error::closed);
         match (event, refusal.clone().or(closed)) {
             (Event::Write(write), Some(error)) => write.refuse(&error),
+            (Event::Edit(edit, reply), Some(error)) if error.kind() == ErrorKind::Full => {
+                self.edits.push_back((edit, reply));
+                self.actions.push(Action::AllowAbandon);
+            }
             (Event::Edit(_, reply), Some(error)) => drop(reply.send(Err(error))),
             (Event::Open(reply), Some(error)) => drop(reply.send(Err(error))),
             (Event::Write(write), None) => self.writes.push(write, self.committed.epoch()),
@@ -185,6 +195,7 @@ impl Protocol {
                 self.give_up_waiting(&error);
                 self.stalled = Some(error);
             }
+            (Event::Abandoned(error), _) => self.abandon(error, now),
             (Event::Halt(error), _) => {
                 self.give_up_waiting(&error);
                 self.jobs.keys().for_each(|job| self.actions.push(Action::Stop(*job)));
@@ -263,7 +274,7 @@ impl Protocol {
         // A swap takes an epoch of its own, so that whoever has read through an epoch knows what the name meant in it.
         let is_for_swap = self.issued.is_empty() && self.ready_swaps().next().is_some();
         let is_due = is_for_swap || self.writes.are_waiting() || self.barrier_at.is_some_and(|at| at <= now.instant);
-        if !is_due || self.issued.len() as u64 >= EPOCHS_IN_FLIGHT {
+        if !is_due || self.stalled.is_some() || self.issued.len() as u64 >= EPOCHS_IN_FLIGHT {
             return;
         }
         let epoch = self.last_issued().next();

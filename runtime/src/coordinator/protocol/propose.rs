@@ -42,6 +42,7 @@ impl Protocol {
             compaction: self.compaction.take(),
             settings: settings.clone().unwrap_or_else(|| self.settings.clone()),
         })));
+        self.actions.extend(self.writes.have_entered_by(epoch).then_some(Action::AllowAbandon));
         self.in_flight = Some(InFlight { epoch, settings, edited });
     }
 

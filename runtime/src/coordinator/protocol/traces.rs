@@ -107,7 +107,7 @@ impl Script {
 
     async fn commit(&mut self) {
         let proposal = self.proposal.take().unwrap_or_else(|| panic!("no commit was asked for:\n{}", self.trace));
-        let committed = proposal.commit(&self.store, |_, _| ()).await.unwrap();
+        let committed = proposal.commit(&self.store, |_, _| (), || false).await.unwrap();
         self.tell(&format!("committed: {}", self.describe(&committed)), Event::Committed(Arc::new(committed)));
     }
 
@@ -204,6 +204,21 @@ async fn restart() {
     script.commit().await;
     script.seal("w", 1);
     script.commit().await;
+    insta::assert_snapshot!(script.trace);
+}
+
+#[tokio::test]
+async fn full_disk() {
+    let mut script = Script::new(&[TABLE, VIEW].concat(), &["v"]).await;
+    script.write();
+    script.seal("t", 1);
+    script.seal("v", 1);
+    script.note("A write that does not fit is given up, and the jobs go back to the last commit.");
+    script.tell("no room for the runs", Event::Abandoned(crate::Error::new(crate::ErrorKind::Full, "full")));
+    script.note("Writes are refused until a commit has got through.");
+    script.write();
+    script.commit().await;
+    script.write();
     insta::assert_snapshot!(script.trace);
 }
 

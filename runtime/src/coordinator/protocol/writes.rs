@@ -112,10 +112,41 @@ impl Writes {
         }
     }
 
+    pub fn have_entered_by(&self, epoch: Epoch) -> bool {
+        self.entered.front().is_some_and(|(of, _)| *of <= epoch)
+    }
+
+    /// Refuses all that came after `committed`, as if they had never been made.
+    pub fn abandon(&mut self, error: &Error, committed: Epoch) {
+        self.entered.drain(..).for_each(|(_, write)| write.refuse(error));
+        self.keys.forget_after(committed);
+        self.give_up(error);
+    }
+
     /// Refuses those that wait. Those that have entered stay, and their writers are told that they may yet commit.
     pub fn give_up(&mut self, error: &Error) {
         self.waiting_bytes = 0;
         self.waiting.drain(..).for_each(|write| write.refuse(error));
         self.entered.iter_mut().for_each(|(_, write)| write.answer(&Err(error.in_doubt())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[test]
+    fn a_full_queue_refuses_the_next_write_and_names_its_size() {
+        let mut writes = Writes::new(Keys::default());
+        let mut push = || {
+            let (reply, mut answer) = oneshot::channel();
+            writes.push(PendingWrite::new(BTreeMap::new(), None, reply), Epoch(0));
+            answer.try_recv().ok()
+        };
+        assert!((0..MAX_WAITING).all(|_| push().is_none()));
+        let refusal = push().unwrap().unwrap_err();
+        assert!(refusal.kind() == ErrorKind::Busy && refusal.message().contains("16384"), "{refusal}");
     }
 }

@@ -21,7 +21,7 @@ pub struct Job {
     command: Command,
 }
 
-#[derive(Clone, Copy, Subcommand)]
+#[derive(Clone, Subcommand)]
 enum Command {
     /// Stop it where it is, until `resume`; a restart does not undo this
     Pause,
@@ -30,7 +30,11 @@ enum Command {
     /// Pass the one record that a source is stuck on
     Skip,
     /// Rebuild a view, reread a source or resend a sink
-    Reset,
+    Reset {
+        /// Let this view lose the rows that `retain` has trimmed from its input; can be repeated
+        #[arg(long, value_name = "NAME")]
+        allow_drop: Vec<String>,
+    },
     /// Set the pace of its backfill
     Rate {
         /// Rows a second, 0 to hold the scan, or `unlimited`
@@ -54,12 +58,12 @@ impl Job {
         let (graph, data_dir) = self.target.load()?;
         let client = Client::require(&self.target.file, &graph, &data_dir)?;
         let path = format!("/api/v1/jobs/{}", segment(&self.name));
-        let post = |command| client.call(Method::POST, &format!("{path}/{command}"), Some(&json!({})));
+        let post = |command: &str| client.call(Method::POST, &format!("{path}/{command}"), Some(&json!({})));
         let job: JobStatus = match self.command {
             Command::Pause => post("pause"),
             Command::Resume => post("resume"),
             Command::Skip => post("skip"),
-            Command::Reset => post("reset"),
+            Command::Reset { allow_drop } => post(&format!("reset?allow_drop={}", segment(&allow_drop.join(",")))),
             Command::Rate { rate } => client.call(Method::PATCH, &path, Some(&json!({ "rate_limit": rate.0 }))),
         }?;
         let scan = job.replacement.as_deref().unwrap_or(&job).backfill.as_ref();
