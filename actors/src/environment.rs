@@ -67,7 +67,7 @@ pub struct Tuning {
     pub store: Sizes,
     /// What one actor may have in flight to another.
     pub edge_bytes: u32,
-    /// What a source may put in one epoch, and a scan between two markers.
+    /// What a source may put in one epoch.
     pub epoch_bytes: usize,
     /// What an actor may hold for a commit before it writes its runs early.
     pub early_write_bytes: usize,
@@ -92,7 +92,7 @@ impl Default for Tuning {
             early_write_bytes: 48 << 20,
             background_commit_bytes: 256 << 10,
             step_rows: usize::MAX,
-            marker_interval: Duration::from_millis(250),
+            marker_interval: Duration::from_millis(500),
             poll_interval: Duration::from_millis(50),
             patience: Duration::from_secs(3),
         }

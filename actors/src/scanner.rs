@@ -27,8 +27,8 @@ pub(crate) struct Scanner<'a> {
     /// The first of them: what is being read, and what has been read but not given yet.
     open: Option<(Rows, Option<Marked>)>,
     bucket: Bucket,
-    /// When the first row since the last marker was given, and the size of all since.
-    unsaved: Option<(Instant, usize)>,
+    /// When the first row since the last marker was given.
+    unsaved_since: Option<Instant>,
 }
 
 impl<'a> Scanner<'a> {
@@ -52,7 +52,16 @@ impl<'a> Scanner<'a> {
         let rank = |input: usize| order.iter().position(|name| name.eq_ignore_ascii_case(&job.inputs[input].name));
         waiting.sort_by_key(|(input, total)| (rank(*input).unwrap_or(usize::MAX), *total));
         let bucket = Bucket::new(Some(0), Instant::now());
-        Ok(Self { incarnation, epoch, scans, projections, waiting: waiting.into(), open: None, bucket, unsaved: None })
+        Ok(Self {
+            incarnation,
+            epoch,
+            scans,
+            projections,
+            waiting: waiting.into(),
+            open: None,
+            bucket,
+            unsaved_since: None,
+        })
     }
 
     /// The cursors just after the rows given so far.
@@ -73,11 +82,10 @@ impl<'a> Scanner<'a> {
                 self.incarnation.note(|activity| activity.paced_since = Some((now, done)));
             }
             self.incarnation.note(|activity| activity.is_scan_paused = rate == Some(0));
-            let marker_at = self.unsaved.map(|(since, bytes)| {
-                if bytes >= tuning.epoch_bytes || rate == Some(0) { now } else { since + tuning.marker_interval }
-            });
+            let marker_at =
+                self.unsaved_since.map(|since| if rate == Some(0) { now } else { since + tuning.marker_interval });
             if marker_at.is_some_and(|at| at <= now) {
-                self.unsaved = None;
+                self.unsaved_since = None;
                 return Ok(Scanned::Marker(self.scans.clone()));
             }
             let wake_at = match self.bucket.grant(now) {
@@ -124,7 +132,7 @@ impl<'a> Scanner<'a> {
             self.open = None;
         }
         self.bucket.spend(count);
-        self.unsaved.get_or_insert_with(|| (Instant::now(), 0)).1 += rows.bytes();
+        self.unsaved_since.get_or_insert_with(Instant::now);
         Ok(Scanned::Rows(input, rows))
     }
 

@@ -6,6 +6,7 @@ mod commits;
 mod flights;
 mod freshness;
 mod measure;
+mod operate;
 mod report;
 
 use std::fs;
@@ -38,6 +39,8 @@ enum Benchmark {
     Backfill(backfill::Options),
     /// Commit time and manifest size late in a store's life, beside early
     Commits(commits::Options),
+    /// What scraping and the dashboard cost in throughput; and a backup, beside `cp -r`
+    Operate(operate::Options),
     #[command(hide = true)]
     FlightsChild { graph: PathBuf },
     #[command(hide = true)]
@@ -57,6 +60,7 @@ async fn main() -> Result<()> {
         Benchmark::Freshness(options) => freshness::run(&options, &folder).await,
         Benchmark::Backfill(options) => backfill::run(&options, &folder).await,
         Benchmark::Commits(options) => commits::run(&options, &folder).await,
+        Benchmark::Operate(options) => operate::run(&options, &folder).await,
         Benchmark::FlightsChild { graph } => flights::run_weir(&graph).await,
         Benchmark::BackfillChild(child) => child.run().await,
     }

@@ -44,9 +44,9 @@ mod write;
 
 pub use arrow;
 pub use weir_graph::{
-    Action, Backfill, Column, Definition, Error as GraphError, Fate, FileSink, FileSource, Format, Graph, Kind,
-    OnError, Place, Settings, Since, Sink, SinkConnector, SinkMode, Source, SourceConnector, Table, Template, Type,
-    View,
+    Action, Backfill, Column, Definition, Error as GraphError, Fate, FileSink, FileSource, Format, Graph, GraphBuilder,
+    Kind, OnError, Place, Settings, Since, Sink, SinkConnector, SinkMode, Source, SourceConnector, Table, Template,
+    Type, View,
 };
 
 pub use self::apply::{Apply, Explained, check};

@@ -3,7 +3,7 @@
 //! A round is planned from one manifest, runs in the background, and ends in edits for a later one. Edits only add
 //! bases and swap runs for equal ones. What may go is decided at the commit, by [`History::trimmed`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,9 +20,34 @@ use crate::{
 #[derive(Debug)]
 pub struct Compaction(Vec<Task>);
 
-/// What a round wrote, for the next commit. No other round may be planned until they are in it.
+/// What a round wrote, for the next commit. Until they are in it, no other round may work on its subjects.
 #[derive(Debug)]
 pub struct Edits(Vec<(Task, Vec<Run>)>);
+
+/// What a task of compaction changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// A relation's bases.
+    Bases(Owner),
+    /// A relation's log.
+    Log(Owner),
+    /// A pile.
+    Pile(PileId),
+    /// Which files runs lie in.
+    Files,
+}
+
+/// How much work a task of compaction is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    /// It rewrites only small runs.
+    Light,
+    /// It may rewrite any amount.
+    Heavy,
+}
+
+/// A fold of less than this is light.
+const LIGHT_FOLD_BYTES: u64 = 4 << 20;
 
 #[derive(Debug)]
 enum Task {
@@ -34,6 +59,25 @@ enum Task {
     Join { owner: Owner, runs: Vec<Run>, key: Option<Key> },
     /// Moves a run out of a file that is mostly dead.
     Move(Run),
+}
+
+impl Task {
+    fn subject(&self) -> Subject {
+        match self {
+            Self::FoldLog { owner, .. } => Subject::Bases(*owner),
+            Self::FoldPile { id, .. } => Subject::Pile(*id),
+            Self::Join { owner, .. } => Subject::Log(*owner),
+            Self::Move(_) => Subject::Files,
+        }
+    }
+
+    fn is_light(&self) -> bool {
+        match self {
+            Self::FoldLog { rows, .. } | Self::FoldPile { rows, .. } => rows.bytes() < LIGHT_FOLD_BYTES,
+            Self::Join { .. } => true,
+            Self::Move(_) => false,
+        }
+    }
 }
 
 impl Compaction {
@@ -50,6 +94,19 @@ impl Compaction {
             tasks = moves(manifest, sizes);
         }
         (!tasks.is_empty()).then_some(Self(tasks))
+    }
+
+    /// The work on subjects that are `free`, as a round for each weight.
+    pub fn split(self, free: impl Fn(&Subject) -> bool) -> Vec<(Weight, Self)> {
+        let (light, heavy): (Vec<_>, _) =
+            self.0.into_iter().filter(|task| free(&task.subject())).partition(Task::is_light);
+        let rounds = [(Weight::Light, Self(light)), (Weight::Heavy, Self(heavy))];
+        rounds.into_iter().filter(|(_, round)| !round.0.is_empty()).collect()
+    }
+
+    /// What it changes.
+    pub fn subjects(&self) -> BTreeSet<Subject> {
+        self.0.iter().map(Task::subject).collect()
     }
 
     /// Does the work.

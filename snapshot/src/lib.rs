@@ -32,7 +32,7 @@ mod sum;
 pub use backup::Copied;
 pub use block::Projection;
 pub use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
-pub use compaction::{Compaction, Edits};
+pub use compaction::{Compaction, Edits, Subject, Weight};
 pub use container::Tag;
 pub use epoch::{Epoch, Time};
 pub use error::{Damage, Error, Result};

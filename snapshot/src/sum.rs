@@ -106,6 +106,11 @@ impl Sum {
         self
     }
 
+    /// The size of the runs that it adds up.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.terms.iter().map(Term::bytes).sum()
+    }
+
     /// The sum of the weights.
     pub async fn count(&self, store: &Store) -> Result<i64> {
         let no_columns = Projection::Columns([].into());
@@ -159,7 +164,7 @@ impl Sum {
                 Order::Unsorted(_) => unsorted.push(rows),
             }
         }
-        let parts = divide(hashes, self.terms.iter().map(Term::bytes).sum(), store.sizes().merge_bytes);
+        let parts = divide(hashes, self.bytes(), store.sizes().merge_bytes);
         let loaded = async move {
             let sorted: Vec<_> = stream::iter(unsorted).flatten().try_collect().await?;
             lanes.extend(sorted.into_iter().map(|rows| Lane { head: Some(rows), rest: None }));

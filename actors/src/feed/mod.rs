@@ -92,8 +92,9 @@ impl<'a> Feed<'a> {
                 Scanned::Rows(input, rows) => self.send_input(input, epoch, &rows).await,
                 Scanned::Marker(scans) => {
                     self.inlets.send_barrier(epoch, true);
-                    // A marker takes all the room there is, so a crash costs one marker's rows and those since.
                     self.hand_in(Seal::new(Phase::Snapshot { scans }), true, UNCOMMITTED_STEPS).await;
+                    // It goes on once the marker is committed, so a crash costs one commit's rows at most.
+                    drop(self.uncommitted.acquire().await);
                 }
                 Scanned::Done => break,
             }

@@ -19,11 +19,15 @@ const QUIET: Duration = Duration::from_secs(2);
 
 pub async fn run(weir: &Runtime, input: Input, rounds: u64, folder: &Path) -> Result<()> {
     let parquet_graph = input.as_parquet(folder)?;
-    let [mut backfill, mut parquet]: [Samples; 2] = Default::default();
+    let [mut backfill, mut parquet, mut parquet_alone]: [Samples; 3] = Default::default();
     let (mut writes, mut quiet_spans, mut busy_spans) = (Vec::new(), Vec::new(), Vec::new());
     for round in 1..=rounds {
+        parquet_alone.push(read_parquet(parquet_graph.clone(), input, folder).await?.as_secs_f64());
+        let writer = Writer::start(weir, input);
         let reading = read_parquet(parquet_graph.clone(), input, folder).await?;
-        let (writer, quiet_start) = (Writer::start(weir, input), Instant::now());
+        // Removing that store keeps the disk busy for a while.
+        sleep(QUIET).await;
+        let quiet_start = Instant::now();
         sleep(QUIET).await;
         let start = Instant::now();
         let view = add_view(weir, None).await?;
@@ -41,9 +45,10 @@ pub async fn run(weir: &Runtime, input: Input, rounds: u64, folder: &Path) -> Re
     }
 
     heading(format_args!("Backfill of {input}, median of {rounds} rounds"), "From Parquet");
-    Row::new("Until the view is live", Unit::Time, backfill.median(), parquet.median())
+    Row::new("Until the view is live, both under the writes", Unit::Time, backfill.median(), parquet.median())
         .target("at most 1 times", backfill.median() <= parquet.median())
         .print();
+    Row::new("The same, with no writes beside Parquet", Unit::Time, backfill.median(), parquet_alone.median()).print();
 
     let within = |spans: &[Range<Instant>]| -> Samples {
         let writes = writes.iter().filter(|write| spans.iter().any(|span| span.contains(&write.due)));
@@ -62,7 +67,7 @@ pub async fn run(weir: &Runtime, input: Input, rounds: u64, folder: &Path) -> Re
     Ok(())
 }
 
-/// The time from opening a new store until the view has all the file's rows. Nothing is written meanwhile.
+/// The time from opening a new store until the view has all the file's rows.
 async fn read_parquet(graph: Graph, input: Input, folder: &Path) -> Result<Duration> {
     let (store, start) = (tempfile::tempdir_in(folder)?, Instant::now());
     let weir = Runtime::builder(graph).data_dir(&store).once(true).open().await?;

@@ -10,9 +10,10 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use tokio::time::Instant;
 use weir_actors::{Committed, Fault, Incarnation, Report, Shared, Supervised, Watch};
 use weir_graph::{JobId, Settings};
-use weir_snapshot::{Compaction, Edits, Epoch};
+use weir_snapshot::{Compaction, Edits, Epoch, Weight};
 
 use super::commit::Proposal;
+use super::compactor::Compactor;
 use super::idempotency::Keys;
 use super::protocol::{Action, Event, Now, Protocol, Reply};
 use super::retention;
@@ -43,23 +44,10 @@ pub(crate) struct Coordinator {
     /// When each uncommitted barrier left.
     barriers: VecDeque<(Epoch, Instant)>,
     may_abandon: Rc<Cell<bool>>,
-    compaction: Round,
-    /// Who waits for compaction to come to rest.
-    tidied: Vec<Reply<()>>,
+    compactor: Compactor,
     is_collecting: bool,
     is_advance_queued: bool,
     timer: Option<(Instant, SpawnHandle)>,
-}
-
-/// Where the one round of compaction is.
-#[derive(Clone, Copy, PartialEq)]
-enum Round {
-    None,
-    /// It is running or waiting for a commit.
-    Begun,
-    Committing,
-    /// It failed, and the next waits for housekeeping.
-    Failed,
 }
 
 impl Coordinator {
@@ -74,8 +62,7 @@ impl Coordinator {
         let keys = Keys::load(&shared.store, &committed).await?;
         let (cores, patience) = (environment.foreground.arbiters.len(), environment.tuning.patience);
         let protocol = Protocol::new(committed, keys, settings, cores, patience, now(&shared));
-        let (running, barriers, may_abandon, tidied, is_collecting, is_advance_queued, timer) = Default::default();
-        let compaction = Round::None;
+        let (running, barriers, may_abandon, compactor, is_collecting, is_advance_queued, timer) = Default::default();
         Ok(Self {
             protocol,
             shared,
@@ -84,8 +71,7 @@ impl Coordinator {
             running,
             barriers,
             may_abandon,
-            tidied,
-            compaction,
+            compactor,
             is_collecting,
             is_advance_queued,
             timer,
@@ -159,9 +145,7 @@ impl Coordinator {
     }
 
     fn commit(&mut self, proposal: Proposal, context: &mut Context<Self>) {
-        if proposal.compaction.is_some() {
-            self.compaction = Round::Committing;
-        }
+        self.compactor.begin_commit(&proposal.compaction);
         let (store, address, began) =
             (self.shared.store.on(&self.shared.environment.commits), context.address(), Instant::now());
         let on_retry = move |error: &weir_snapshot::Error, attempts| {
@@ -179,9 +163,7 @@ impl Coordinator {
                 this.publish(Arc::new(committed), context);
             }
             Err(full @ Fault::Storage(weir_snapshot::Error::Full { .. })) => {
-                if this.compaction == Round::Committing {
-                    this.compaction = Round::Failed;
-                }
+                this.compactor.end_commit();
                 this.step(Event::Abandoned(Error::from_fault(full)), context);
             }
             Err(fault) => this.step(Event::Halt(Error::from_fault(fault)), context),
@@ -209,9 +191,7 @@ impl Coordinator {
         }
         retention::hurry_idlers(&self.shared, &committed, self.protocol.settings());
         self.set_health(Health::Well);
-        if self.compaction == Round::Committing {
-            self.compaction = Round::None;
-        }
+        self.compactor.end_commit();
         self.protocol.step(Event::Committed(committed), now(&self.shared));
         self.advance(context);
         self.compact(context);
@@ -231,21 +211,16 @@ impl Coordinator {
     }
 
     fn compact(&mut self, context: &mut Context<Self>) {
-        if self.compaction == Round::Failed || !matches!(self.health.get(), Health::Well) {
-            return self.tidied.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
-        } else if self.compaction != Round::None {
-            return;
+        let (Shared { environment, store, .. }, committed) = (&*self.shared, self.shared.committed.get());
+        let keeps = retention::keeps(&committed, self.protocol.settings());
+        let due = Compaction::plan(&committed.manifest, &keeps, store.sizes(), (environment.clock)());
+        for (weight, round) in self.compactor.begin(due.filter(|_| matches!(self.health.get(), Health::Well))) {
+            let lane = if weight == Weight::Light { &environment.foreground } else { &environment.background };
+            let (store, address) = (store.on(&lane.pool), context.address());
+            lane.arbiters[0].spawn(async move {
+                address.do_send(Compacted(weight, Fault::catch(async { Ok(round.run(&store).await?) }).await));
+            });
         }
-        let (committed, lane) = (self.shared.committed.get(), &self.shared.environment.background);
-        let (store, keeps) = (self.shared.store.on(&lane.pool), retention::keeps(&committed, self.protocol.settings()));
-        let Some(round) = Compaction::plan(&committed.manifest, &keeps, store.sizes(), now(&self.shared).time) else {
-            return self.tidied.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
-        };
-        self.compaction = Round::Begun;
-        let address = context.address();
-        lane.arbiters[0].spawn(async move {
-            address.do_send(Compacted(Fault::catch(async { Ok(round.run(&store).await?) }).await))
-        });
     }
 
     fn keep_house(&mut self, context: &mut Context<Self>) {
@@ -257,9 +232,7 @@ impl Coordinator {
         if retention::has_expired(&self.shared.committed.get(), self.protocol.settings(), time) {
             self.step(Event::Expired, context);
         }
-        if self.compaction == Round::Failed {
-            self.compaction = Round::None;
-        }
+        self.compactor.forgive_failures();
         self.compact(context);
         // After a halt it is not known which manifest is the last, so nothing is known to be garbage.
         if !self.is_collecting && !matches!(self.health.get(), Health::Halted(_)) {
@@ -317,7 +290,7 @@ impl Handler<Tidy> for Coordinator {
     type Result = ();
 
     fn handle(&mut self, Tidy(reply): Tidy, context: &mut Self::Context) {
-        self.tidied.push(reply);
+        self.compactor.tell_when_at_rest(reply);
         self.compact(context);
     }
 }
@@ -337,7 +310,7 @@ impl Handler<Advance> for Coordinator {
     }
 }
 
-struct Compacted(Result<Edits, Fault>);
+struct Compacted(Weight, Result<Edits, Fault>);
 
 impl Message for Compacted {
     type Result = ();
@@ -346,12 +319,12 @@ impl Message for Compacted {
 impl Handler<Compacted> for Coordinator {
     type Result = ();
 
-    fn handle(&mut self, Compacted(outcome): Compacted, context: &mut Self::Context) {
+    fn handle(&mut self, Compacted(weight, outcome): Compacted, context: &mut Self::Context) {
         match outcome {
-            Ok(edits) => self.step(Event::Compacted(edits), context),
+            Ok(edits) => self.step(Event::Compacted(weight, edits), context),
             Err(fault) => {
                 tracing::warn!("compaction failed, and will be tried again: {fault}");
-                self.compaction = Round::Failed;
+                self.compactor.fail(weight);
                 self.compact(context);
             }
         }

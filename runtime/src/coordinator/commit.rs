@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use weir_actors::{Committed, ERRORS, Failure, Harvest, Phase, Progress, Scan, Seal, backoff};
 use weir_graph::{Catalog, Definition, Job, JobId, Kind, Role, Settings, Since};
-use weir_snapshot::{Chunk, Draft, Edits, Epoch, History, Key, Owner, Pile, PileId, Result, Run, Store, Time};
+use weir_snapshot::{Chunk, Draft, Edits, Epoch, History, Key, Owner, Pile, PileId, Result, Run, Store, Time, Weight};
 
 use super::idempotency::KEYS;
 use super::{COORDINATOR, recovery, retention, timeline};
@@ -56,7 +56,7 @@ pub(crate) struct Proposal {
     pub since: BTreeMap<JobId, Epoch>,
     /// Groups of rebuilt views that take over their names, if they are still fit to.
     pub swaps: Vec<Vec<JobId>>,
-    pub compaction: Option<Edits>,
+    pub compaction: Vec<(Weight, Edits)>,
     pub settings: Settings,
 }
 
@@ -78,9 +78,7 @@ impl Proposal {
         let mut next = Committed { catalog: self.catalog.clone(), ..Committed::clone(&self.last) };
         (next.manifest.number, next.manifest.epoch, next.manifest.time) =
             (next.manifest.number + 1, self.epoch, self.time);
-        if let Some(edits) = self.compaction.take() {
-            edits.apply(&mut next.manifest);
-        }
+        self.compaction.drain(..).for_each(|(_, edits)| edits.apply(&mut next.manifest));
         let (shelves, drafts): (Vec<_>, Vec<_>) = self.take_drafts(&mut next).into_iter().unzip();
         let write = async || match store.write(&drafts).await {
             Err(full @ weir_snapshot::Error::Full { .. }) if may_give_up() => Ok(Err(full)),

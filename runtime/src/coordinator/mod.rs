@@ -4,6 +4,7 @@
 
 mod actor;
 mod commit;
+mod compactor;
 mod idempotency;
 mod protocol;
 mod recovery;

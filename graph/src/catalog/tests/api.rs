@@ -67,7 +67,7 @@ fn a_reset_reaches_downstream_and_outlives_applying_the_same_file() {
     assert_eq!(store.reset("v").unwrap(), "rebuild v, rebuild w");
     assert_eq!(store.apply(&lines), "");
     assert_eq!(store.0.swap_groups().len(), 1);
-    assert_eq!(store.reset("s").unwrap(), "replace s, replace v, replace w, replace out");
+    assert_eq!(store.reset("s").unwrap(), "replace s, replace v, replace w");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use weir_actors::{Committed, News, Order, Report};
 use weir_graph::{Job, JobId, Settings};
-use weir_snapshot::{Edits, Epoch, Time};
+use weir_snapshot::{Edits, Epoch, Time, Weight};
 
 use self::jobs::JobState;
 pub(crate) use self::writes::PendingWrite;
@@ -48,7 +48,7 @@ pub(crate) enum Event {
     /// Take no more writes, and read no more from sources.
     Close,
     Report(Report),
-    Compacted(Edits),
+    Compacted(Weight, Edits),
     /// Something stored has outlived its retention.
     Expired,
     Committed(Arc<Committed>),
@@ -114,7 +114,7 @@ pub(crate) struct Protocol {
     /// Who waits for the edit that was committed last. They are told once its jobs have been started.
     edited: Option<Reply<bool>>,
     flushes: Vec<(Epoch, Reply<Epoch>)>,
-    compaction: Option<Edits>,
+    compaction: Vec<(Weight, Edits)>,
     /// When to commit even if no job has anything to.
     tidy_at: Option<Instant>,
     in_flight: Option<InFlight>,
@@ -185,8 +185,8 @@ impl Protocol {
             (Event::Skip(job, reply), _) => self.actions.push(Action::Order(job, Order::Skip(reply))),
             (Event::Close, _) => self.life = Life::Closing,
             (Event::Report(report), _) => self.hear(report, now),
-            (Event::Compacted(edits), _) => {
-                self.compaction = Some(edits);
+            (Event::Compacted(weight, edits), _) => {
+                self.compaction.push((weight, edits));
                 self.tidy_at.get_or_insert(now.instant + COMPACTION_DELAY);
             }
             (Event::Expired, _) => self.tidy_at = Some(now.instant),
@@ -249,7 +249,7 @@ impl Protocol {
         if is_open_epoch_used {
             self.want_barrier(now.instant);
         }
-        if self.compaction.is_some() {
+        if !self.compaction.is_empty() {
             self.tidy_at = Some(now.instant);
         } else if epoch == self.committed.epoch() && self.in_flight.is_none() {
             return drop(reply.send(Ok(epoch)));

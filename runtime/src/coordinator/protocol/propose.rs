@@ -39,7 +39,7 @@ impl Protocol {
             catalog,
             since,
             swaps,
-            compaction: self.compaction.take(),
+            compaction: std::mem::take(&mut self.compaction),
             settings: settings.clone().unwrap_or_else(|| self.settings.clone()),
         })));
         self.actions.extend(self.writes.have_entered_by(epoch).then_some(Action::AllowAbandon));
