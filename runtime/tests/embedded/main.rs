@@ -11,6 +11,7 @@ mod ruled_out;
 mod scripts;
 mod since;
 mod sinks;
+mod stored_format;
 mod subscriptions;
 mod supervision;
 mod support;
