@@ -8,7 +8,7 @@ use tokio::time::Instant;
 const CHUNKS_PER_SECOND: u64 = 20;
 
 /// How much unused time may be made up for, in seconds.
-const BURST: f64 = 0.5;
+const BURST: f64 = 0.9;
 
 /// What the bucket allows now.
 #[derive(Debug, PartialEq)]
@@ -97,6 +97,6 @@ mod tests {
 
     #[test]
     fn idle_time_buys_less_than_a_second() {
-        assert_eq!(taken(1000, 60, 0), 500);
+        assert_eq!(taken(1000, 60, 0), 900);
     }
 }

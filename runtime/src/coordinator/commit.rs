@@ -107,7 +107,8 @@ impl Proposal {
         retention::trim(&mut next, &self.settings);
         recovery::encode(&mut next, has_new_catalog);
         persist(async || store.commit(&mut next.manifest).await, &on_retry).await?;
-        Ok(next)
+        // A sync of some other file may have failed meanwhile, and after that nothing is acknowledged.
+        store.intact().map(|()| next)
     }
 
     /// Moves each job's progress on by its seals, and returns all that there is to write.

@@ -117,6 +117,9 @@ impl Storage for Disk {
     }
 
     async fn create(&self, name: &str, parts: Vec<Bytes>) -> Result<()> {
+        if self.state.lock().is_untrusted && is_manifest(name) {
+            self.world.fail(format!("{name} was begun after a failed sync"));
+        }
         self.begin(name).await?;
         let (bytes, now) = (Bytes::from(parts.concat()), self.world.time());
         self.world.record(&bytes);
@@ -131,9 +134,6 @@ impl Storage for Disk {
             }
             if now < state.full_until {
                 return Err(Error::Full { file: name.into() });
-            }
-            if state.is_untrusted && is_manifest(name) {
-                self.world.fail(format!("{name} was written after a failed sync"));
             }
             state.unsynced.insert(name.into(), bytes.clone());
         }

@@ -11,7 +11,7 @@ use super::world::{Odds, World, pick_tuning};
 use super::{Simulation, simulate};
 
 /// Seeds that have found a fault.
-const FOUND_A_FAULT: &[u64] = &[64];
+const FOUND_A_FAULT: &[u64] = &[64, 2618, 2856];
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
