@@ -131,9 +131,15 @@ impl History {
         runs.iter().map(|(_, _, bytes)| bytes).sum()
     }
 
-    /// The size of the log from `epoch` on.
+    /// About the size of the log from `epoch` on. A run that begins earlier counts by its share of epochs, or joining
+    /// runs would make a reader that is one epoch behind seem far behind.
     pub fn log_bytes_from(&self, epoch: Epoch) -> u64 {
-        self.entries(&(epoch.0..=u64::MAX)).iter().map(|entry| entry.run.bytes()).sum()
+        let unread = |Entry { run, .. }: &Entry| {
+            let epochs_from = |first: u64| u128::from(run.last_mark() - first) + 1;
+            let share = u128::from(run.bytes()) * epochs_from(run.first_mark().max(epoch.0));
+            share.div_ceil(epochs_from(run.first_mark())) as u64
+        };
+        self.entries(&(epoch.0..=u64::MAX)).iter().map(unread).sum()
     }
 
     /// Adds runs to the log.
