@@ -4,6 +4,9 @@
 //! size and for a second, which came to twice the memory in use; told to give it back at once, it spends more time in
 //! page faults than Weir does working. One heap that joins free neighbours has neither cost, and large buffers are too
 //! few to contend for its lock. So those go to the system's allocator, and only small ones to mimalloc.
+//!
+//! Only the largest blocks are given huge pages. Those are tables that are probed at random, and buffers that are filled
+//! at once. For small blocks they would double what an idle process holds.
 
 #![allow(unsafe_code, reason = "an allocator cannot be written without it")]
 
@@ -14,6 +17,9 @@ use mimalloc::MiMalloc;
 
 /// The least that is taken from the system's allocator.
 const LARGE_BYTES: usize = 16 << 10;
+
+/// The least that is given huge pages.
+const HUGE_BYTES: usize = 4 << 20;
 
 /// The alignment that the system's allocator gives unasked. Asked for more, it leaves crumbs between its blocks.
 const ALIGN: usize = 16;
@@ -66,7 +72,7 @@ unsafe impl GlobalAlloc for Allocator {
             let new = Layout::from_size_align_unchecked(size, old.align());
             match (is_large(old), is_large(new)) {
                 (false, false) => MiMalloc.realloc(block, old, size),
-                (true, true) if old.align() <= ALIGN => System.realloc(block, old, size),
+                (true, true) if old.align() <= ALIGN => advised(System.realloc(block, old, size), size),
                 _ => {
                     let moved = self.alloc(new);
                     if !moved.is_null() {
@@ -96,7 +102,9 @@ unsafe fn alloc_large(layout: Layout, is_zeroed: bool) -> *mut u8 {
     // SAFETY: the room starts at a multiple of `ALIGN`, so the block starts between `ALIGN` and `layout.align()` bytes
     // into it. That leaves space for a pointer before the block, and for all of the block.
     unsafe {
-        let take = |layout| if is_zeroed { System.alloc_zeroed(layout) } else { System.alloc(layout) };
+        let take = |layout: Layout| {
+            advised(if is_zeroed { System.alloc_zeroed(layout) } else { System.alloc(layout) }, layout.size())
+        };
         if layout.align() <= ALIGN {
             return take(layout);
         }
@@ -107,20 +115,34 @@ unsafe fn alloc_large(layout: Layout, is_zeroed: bool) -> *mut u8 {
     }
 }
 
+/// Asks for huge pages, if `block` is large enough.
+///
+/// # Safety
+///
+/// `block` is null, or was given by the system's allocator.
+unsafe fn advised(block: *mut u8, size: usize) -> *mut u8 {
+    if size < HUGE_BYTES || block.is_null() {
+        return block;
+    }
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the pages hold a live block, and this advice changes nothing that is in them.
+    unsafe {
+        // A mapping that is advised in part is split, and could then grow only by being copied.
+        let head = block.addr() % libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let length = head + libc::malloc_usable_size(block.cast());
+        libc::madvise(block.wrapping_sub(head).cast(), length, libc::MADV_HUGEPAGE);
+    }
+    block
+}
+
 /// Has glibc keep all blocks up to 32 MiB in one heap, and keep some of its free end.
 fn use_one_heap() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        use std::ffi::c_int;
-        const M_TRIM_THRESHOLD: c_int = -1;
-        const M_MMAP_THRESHOLD: c_int = -3;
-        const M_ARENA_MAX: c_int = -8;
-        unsafe extern "C" {
-            safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
-        }
-        mallopt(M_ARENA_MAX, 1);
-        mallopt(M_MMAP_THRESHOLD, 32 << 20);
-        mallopt(M_TRIM_THRESHOLD, 128 << 20);
+    // SAFETY: these are documented parameters, with values in their ranges.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
     }
 }
 
@@ -135,7 +157,7 @@ mod tests {
             // SAFETY: each slice is the whole of the block, which is freed with the layout that it last had.
             unsafe {
                 let (mut block, mut byte) = (Allocator.alloc_zeroed(layout), 0);
-                for size in [100, 200, LARGE_BYTES - 1, LARGE_BYTES, 1 << 20, LARGE_BYTES + 1, 1] {
+                for size in [100, 200, LARGE_BYTES - 1, LARGE_BYTES, 1 << 20, HUGE_BYTES, LARGE_BYTES + 1, 1] {
                     block = Allocator.realloc(block, layout, size);
                     assert!(!block.is_null() && block.addr() % align == 0);
                     assert!(
