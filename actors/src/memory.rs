@@ -15,6 +15,9 @@ use tokio::sync::Notify;
 /// The most that is set aside for what passes through.
 const PASSING_BYTES: u64 = 2 << 30;
 
+/// What no share counts: the program's code, its threads, and what the allocator keeps of small blocks.
+const PROGRAM_BYTES: u64 = 64 << 20;
+
 /// What passes through is sized for this limit at least. The program itself takes as much, so less would save nothing.
 const LEAST_PASSING_LIMIT: u64 = 32 << 20;
 
@@ -65,7 +68,7 @@ impl Memory {
 
     /// The limit that sets the bounds of what passes through.
     pub(crate) fn passing_limit(&self) -> u64 {
-        self.limit().max(LEAST_PASSING_LIMIT)
+        shared_out(self.limit()).max(LEAST_PASSING_LIMIT)
     }
 
     /// What all queries together may hold.
@@ -105,9 +108,15 @@ impl Memory {
     }
 
     fn budget_within(&self, limit: u64) -> u64 {
+        let limit = shared_out(limit);
         // A vector that grows is in memory twice for a moment, and an allocator keeps some of what is freed.
         ((limit - (limit / 8 * 5).min(PASSING_BYTES)) / 4 * 3).min(self.most)
     }
+}
+
+/// The part of `limit` that is divided into shares.
+fn shared_out(limit: u64) -> u64 {
+    limit - PROGRAM_BYTES.min(limit / 4)
 }
 
 impl Ledger {
@@ -210,8 +219,8 @@ mod tests {
         memory.set_limit(20_000);
         let [(mut state, _)] = accounts(&memory);
         let (mut first, mut second) = (memory.open(None), memory.open(None));
-        assert!(!state.report(5000) && !first.report(6000));
-        assert!(state.report(5000));
+        assert!(!state.report(4000) && !first.report(6000));
+        assert!(state.report(4000));
         assert!(second.report(6000));
         drop(first);
         assert!(!second.report(6000));

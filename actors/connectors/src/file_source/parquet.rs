@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, IntervalUnit};
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
@@ -182,8 +182,11 @@ impl ParquetFile {
         ensure!(self.disk.file.stamp()? == self.disk.stamp, "it was rewritten while it was being read");
         let batch: RecordBatch =
             batch?.filter(|batch| batch.num_rows() == rows).context("it has fewer rows than its footer says")?;
+        // The library's buffers for text have grown by doubling, and what is spare in them would be counted nowhere.
+        let (_, mut arrays, _) = batch.into_parts();
+        arrays.iter_mut().for_each(Array::shrink_to_fit);
         let array = |(place, column): (&Option<usize>, &Column)| match place {
-            Some(place) => batch.column(wanted.partition_point(|other| other < place)).clone(),
+            Some(place) => arrays[wanted.partition_point(|other| other < place)].clone(),
             None => new_null_array(&column.ty.arrow(), rows),
         };
         Ok(self.places.iter().zip(&self.options.rules.columns).map(array).collect())
