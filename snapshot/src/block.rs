@@ -188,12 +188,18 @@ impl Decoder {
             self.marks.extend(std::iter::repeat_n(block.marks.start(), count * self.wanted.len()));
             return Ok(());
         }
-        let (stored, mut end) = (column::take(input, count, size_of::<u64>())?.as_chunks().0, 0);
+        let stored = column::take(input, count, size_of::<u64>())?.as_chunks().0;
+        let from = |row: usize| stored[row..].iter().map(|mark| u64::from_le_bytes(*mark));
+        // A small run meets thousands of keys in each block, so after the first they are found in one walk.
+        let first = sought.first().map_or(0, |range| *range.start());
+        let mut end = stored.partition_point(|mark| u64::from_le_bytes(*mark) < first);
         for range in sought {
-            let start = end + stored[end..].partition_point(|mark| u64::from_le_bytes(*mark) < *range.start());
-            end = start + stored[start..].partition_point(|mark| u64::from_le_bytes(*mark) <= *range.end());
-            self.wanted.extend(Some(start..end).filter(|rows| !rows.is_empty()));
-            self.marks.extend(stored[start..end].iter().map(|mark| u64::from_le_bytes(*mark)));
+            let start = end + from(end).take_while(|mark| mark < range.start()).count();
+            end = start + from(start).take_while(|mark| mark <= range.end()).count();
+            if start < end {
+                self.wanted.push(start..end);
+                self.marks.extend(from(start).take(end - start));
+            }
         }
         Ok(())
     }

@@ -49,6 +49,12 @@ pub enum Weight {
 /// A fold of less than this is light.
 const LIGHT_FOLD_BYTES: u64 = 4 << 20;
 
+/// Unsorted rows harm nobody until they are looked up. As many may gather as make this many sorts.
+pub(crate) const OVERDUE_SORTS: u64 = 16;
+
+/// A log that has waited this long is folded at a sixteenth of the usual size, since lookups pay for every block of it.
+const FOLD_WAIT: Duration = Duration::from_secs(5);
+
 #[derive(Debug)]
 enum Task {
     /// Builds the base at `epoch`: `kept`, and a new layer that holds `rows`.
@@ -107,10 +113,11 @@ impl Compaction {
         rounds.into_iter().filter(|(_, round)| !round.0.is_empty()).collect()
     }
 
-    /// Whether so much waits for compaction that reads suffer, and it should no longer give way to other work.
+    /// Whether so much waits for compaction that it should no longer give way to other work.
     pub fn is_overdue(manifest: &Manifest, sizes: &Sizes) -> bool {
-        let is_long =
-            |history: &History| total(history.unfolded().1.iter().map(|entry| &entry.run)) > 16 * sizes.sort_bytes;
+        let is_long = |history: &History| {
+            total(history.unfolded().1.iter().map(|entry| &entry.run)) > OVERDUE_SORTS * sizes.sort_bytes
+        };
         manifest.piles.values().any(|pile| pile.is_overdue(sizes))
             || manifest
                 .histories
@@ -213,8 +220,10 @@ fn fold_log(owner: Owner, history: &History, keep: &Keep, sizes: &Sizes, now: Ti
     let (key, epoch) = (history.key.as_ref()?, history.position?);
     let (marks, entries) = history.unfolded();
     let added = total(entries.iter().map(|entry| &entry.run));
+    let oldest = entries.first()?;
+    let enough = if oldest.time.plus(FOLD_WAIT) <= now { sizes.fold_bytes / 16 } else { sizes.fold_bytes };
     // An expired run can go only once a base holds its rows.
-    if !keep.has_expired(entries.first()?, now) && added < sizes.fold_bytes {
+    if !keep.has_expired(oldest, now) && added < enough {
         return None;
     }
     let layers = history.bases.last().map_or(&[][..], |base| &base.layers);

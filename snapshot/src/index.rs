@@ -49,10 +49,8 @@ impl Index {
         met.filter(|(_, block, ranges)| self.may_hold(block, ranges)).map(|(number, block, ranges)| {
             let keys = (block.filter.len() * filter::KEYS_PER_WORD).max(1);
             let is_lookup = keys > filter::KEYS_PER_WORD && ranges.iter().all(filter::is_one_bucket);
-            (
-                number,
-                if is_lookup { block.bytes() * ranges.len().min(keys) as u64 / keys as u64 } else { block.bytes() },
-            )
+            let found = || ranges.chunks(1).filter(|range| self.may_hold(block, range)).take(keys).count();
+            (number, if is_lookup { block.bytes() * found() as u64 / keys as u64 } else { block.bytes() })
         })
     }
 

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::compaction::{fold, total};
+use crate::compaction::{OVERDUE_SORTS, fold, total};
 use crate::history::Layer;
 use crate::pack::{Layout, Packer};
 use crate::term::Term;
@@ -90,14 +90,15 @@ impl Pile {
     /// If it is time to fold in the fresh runs: how many layers stay, and what takes the place of all the rest.
     pub(crate) fn fold_due(&self, sizes: &Sizes) -> Option<(usize, Sum)> {
         // Merging many runs at once rewrites each row less often.
-        self.has_backlog(sizes, 1).then(|| {
+        let is_due = self.has_backlog(sizes, 1) || self.unsorted_bytes() > sizes.sort_bytes / 2;
+        is_due.then(|| {
             let (kept, rows) = fold(&self.key, &self.layers, self.fresh_terms().collect(), total(&self.fresh));
             (kept, self.unlapsed(rows))
         })
     }
 
     pub(crate) fn is_overdue(&self, sizes: &Sizes) -> bool {
-        self.has_backlog(sizes, 3)
+        self.has_backlog(sizes, 3) || self.unsorted_bytes() > OVERDUE_SORTS * sizes.sort_bytes
     }
 
     /// Puts `layer` in place of its first `fresh` runs and all but its first `kept` layers.
@@ -109,10 +110,12 @@ impl Pile {
 
     /// Whether the fresh runs are `times` as many or as large as call for a fold.
     fn has_backlog(&self, sizes: &Sizes, times: u64) -> bool {
-        let unsorted = total(self.fresh.iter().filter(|run| !run.summary.is_sorted));
         self.stretches().count() as u64 / times >= sizes.small_runs as u64
-            || unsorted / times > sizes.sort_bytes / 2
             || total(&self.fresh) / times / 8 > sizes.sort_bytes
+    }
+
+    fn unsorted_bytes(&self) -> u64 {
+        total(self.fresh.iter().filter(|run| !run.summary.is_sorted))
     }
 
     /// The fresh runs, with sorted ones together where each goes on from the one before.

@@ -50,7 +50,7 @@ impl Sizes {
     pub fn within(self, memory: u64) -> Self {
         Self {
             sort_bytes: self.sort_bytes.min(memory / 32),
-            merge_bytes: self.merge_bytes.min(memory / 256),
+            merge_bytes: self.merge_bytes.min(memory / 96),
             fold_bytes: self.fold_bytes.min(memory / 32),
             run_bytes: self.run_bytes.min(memory / 128),
             file_bytes: self.file_bytes.min((memory / 64) as usize),

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
 
 use crate::cache::Cache;
 use crate::fence::Fence;
@@ -46,12 +47,13 @@ struct Shared {
     /// The same as `storage`, if that has been claimed.
     fence: OnceLock<Arc<Fence>>,
     damage: OnceLock<Error>,
+    strain: Notify,
 }
 
 impl Store {
     /// A store that nothing is known of yet, to copy a commit into.
     pub fn new(storage: Arc<dyn Storage>, pool: Pool, sizes: Sizes) -> Self {
-        let (has_committed, next_file, released, doomed, fence, damage) = Default::default();
+        let (has_committed, next_file, released, doomed, fence, damage, strain) = Default::default();
         let (cache, sizes) = (Cache::new(sizes.cache_bytes), Mutex::new(sizes));
         Self {
             shared: Arc::new(Shared {
@@ -64,6 +66,7 @@ impl Store {
                 doomed,
                 fence,
                 damage,
+                strain,
             }),
             pool,
             reads_once: false,
@@ -164,6 +167,15 @@ impl Store {
 
     pub(crate) fn reads_once(&self) -> bool {
         self.reads_once
+    }
+
+    /// Waits until a lookup has been slowed by work that is left for compaction, unless one has since the last call.
+    pub async fn strained(&self) {
+        self.shared.strain.notified().await;
+    }
+
+    pub(crate) fn note_strain(&self) {
+        self.shared.strain.notify_one();
     }
 
     /// The first damage that was found, or that it has been fenced. From then on nothing is written or deleted.

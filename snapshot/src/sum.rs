@@ -108,8 +108,13 @@ impl Sum {
         let marks = marks.into().without(&self.lapsed.marks);
         // A process that only reads cannot sort into runs, but has the memory that a writer gives to its jobs.
         let sort_bytes = store.sizes().sort_bytes.saturating_mul(if store.has_committed() { 1 } else { 4 });
+        if marks.is_lookup() && (self.terms.len() > 2 * store.sizes().small_runs || self.unsorted_bytes() > sort_bytes)
+        {
+            store.note_strain();
+        }
         let passes = async move {
-            if !marks.is_lookup() && sum.unsorted_bytes() > MOST_PASSES * sort_bytes && store.has_committed() {
+            let to_sort = (sum.unsorted_bytes() as f64 * marks.fraction()) as u64;
+            if !marks.is_lookup() && to_sort > MOST_PASSES * sort_bytes && store.has_committed() {
                 match sum.sorted(&store).await {
                     Err(error) if error.is_passing() => {}
                     sorted => sum = sorted?,
@@ -161,7 +166,7 @@ impl Sum {
             );
         }
         // A merge holds a few blocks and an index for each term, so a great many are merged in stages.
-        let most = (sizes.merge_bytes as usize / sizes.block_bytes / 2).max(4);
+        let most = (sizes.merge_bytes as usize / sizes.block_bytes / 4).max(4);
         while terms.len() > most {
             terms.sort_by_key(|term| Reverse(term.bytes()));
             let smallest = Self::new(self.key.clone(), terms.split_off((terms.len() - most).max(most - 1)));

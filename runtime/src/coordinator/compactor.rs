@@ -1,7 +1,8 @@
 //! Keeps track of compaction's rounds.
 //!
-//! Two can be under way. The heavy one may take minutes, and gives way to all other work until compaction is overdue.
-//! The light one never does, since every commit adds small runs, and slows down if they are not joined.
+//! Two can be under way. The heavy one may take minutes, and gives way to all other work until compaction is overdue
+//! or lookups suffer. The light one never does, since every commit adds small runs, and slows down if they are not
+//! joined.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub(super) fn run(
         tokio::select! {
             biased;
             () = shared.committed.wait(|last| Compaction::is_overdue(&last.manifest, &shared.store.sizes())) => {}
+            () = shared.store.strained() => {}
             () = &mut work => return,
         }
         is_urgent.store(true, Ordering::Relaxed);

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::BooleanArray;
-use weir_snapshot::{ALL, Chunk, Draft, Key, Name, Objects, Owner, Pile, PileId, Sizes};
+use futures::FutureExt;
+use weir_snapshot::{ALL, Chunk, Draft, Epoch, Key, Name, Objects, Owner, Pile, PileId, Sizes};
 
 use crate::model::{Bag, all_columns, chunk};
 use crate::world::World;
@@ -42,6 +43,26 @@ async fn an_append_only_log_has_few_runs() {
 #[tokio::test]
 async fn a_keyed_relation_has_few_runs_and_layers() {
     stays_small(Some(Key::Columns(vec![0])), Some(Duration::from_secs(600))).await;
+}
+
+#[tokio::test]
+async fn a_log_that_is_short_of_a_fold_gets_one_when_it_has_waited_and_lookups_say_when_it_is_too_long() {
+    let sizes = Sizes { fold_bytes: 64 << 10, sort_bytes: 4 << 10, ..Sizes::default() };
+    let mut world = World::on(Arc::new(Objects::in_memory()), sizes, Some(Key::Columns(vec![0])), 0).await;
+    let mut draft = Draft::default();
+    world.manifest.epoch = Epoch(1);
+    draft.push(Epoch(1), chunk(&(0..500).map(|key| ((key, None, None), 1)).collect::<Vec<_>>(), true));
+    world.append(draft).await;
+    let strains = |world: &World| {
+        drop(world.history().contents(Epoch(1)).read(&world.store, 0..=0, &all_columns()));
+        world.store.strained().now_or_never().is_some()
+    };
+    world.settle().await;
+    assert!(world.history().folded_through().is_none() && strains(&world));
+
+    world.wait(Duration::from_secs(5));
+    world.settle().await;
+    assert!(world.history().folded_through() == Some(Epoch(1)) && !strains(&world));
 }
 
 #[tokio::test]
