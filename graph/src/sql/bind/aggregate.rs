@@ -69,11 +69,15 @@ impl<'a> Binder<'a> {
             return Err(SqlError::new(format!("a percentile, and no other function, is written as {example}")));
         }
         let order = if is_percentile { syntax.within_group } else { syntax.order };
-        let mut order = self.sorted_by(order, |binder, term| binder.expr(term, context))?;
-        let mut inputs = match is_percentile {
-            true => vec![order[0].value.clone()],
-            false => self.exprs(syntax.arguments.iter().copied(), context)?,
+        let arguments = if is_percentile { &[] } else { &syntax.arguments[..] };
+        let mut inputs = self.exprs(arguments.iter().copied(), context)?;
+        // A subquery that is bound twice is two different values.
+        let bind = |binder: &mut Self, term| match arguments.iter().position(|argument| *argument == term) {
+            Some(place) => Ok(inputs[place].clone()),
+            None => binder.expr(term, context),
         };
+        let mut order = self.sorted_by(order, bind)?;
+        inputs.extend(is_percentile.then(|| order[0].value.clone()));
         if syntax.distinct && !order.iter().all(|term| inputs.contains(&term.value)) {
             return Err(SqlError::new(format!("with `distinct`, `{name}` can be ordered only by its arguments")));
         }

@@ -112,7 +112,9 @@ def _grouped(scope: Scope, types: Sequence[Type]) -> Sql:
 
     having = _having(rows, groups) if dice.chance(0.25) else ""
     rest = sql("{}{}{}", rest, sql(" group by {}", grouping) if keys else "", having)
-    return _select([item(type) for type in types], rest, _distinct(dice))
+    items, distinct = [item(type) for type in types], _distinct(dice)
+    # PostgreSQL 15 takes a key that `where` fixes for a constant, though a grouping set can make it NULL.
+    return _select(items, rest, "" if has_sets else distinct)
 
 
 def _having(rows: Scope, groups: Scope) -> Sql:
