@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use arrow::array::UInt64Array;
 use weir_snapshot::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 
@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::hub::{Hub, Rows, Segment};
 use super::pgoutput::{Tuple, Value};
 use super::table::Table;
-use super::{Lsn, copy_text, quoted};
+use super::{Lsn, copy_text, partitions, quoted};
 use crate::Stuck;
 use crate::records::spool::Spool;
 use crate::records::{Rules, table};
@@ -51,20 +51,30 @@ impl<'a> TableChanges<'a> {
 
     /// Fails unless the table is still the one that was copied.
     pub fn check(&self, sql: &mut Connection) -> Result<()> {
-        let (member, progress) = (&self.hub.members[self.place], self.hub.state().seats[self.place].progress);
+        let (member, state) = (&self.hub.members[self.place], self.hub.state());
+        let (progress, mut known) = (state.seats[self.place].progress, state.seats[self.place].partitions.clone());
+        drop(state);
         let table = Table::find(sql, &member.table)?;
+        let broken = |how: &str| {
+            let help = format!("copy the table again, with `weir job … reset` for `{}`", member.name);
+            Err(anyhow!("{} {how}, so changes are missing\nhelp: {help}", table.name))
+        };
         let mut is_same = table.oid == self.table.oid;
         if let Some(progress) = progress {
             let names = table.names_of(&self.rules.columns[..progress.columns.min(self.names.len())])?;
             is_same &= table.shape(sql, &names, &self.hub.slot)? == progress.shape;
         }
-        ensure!(
-            is_same,
-            "{} or one of its columns was made anew or given another type, or it left the publication for a while, so \
-             changes are missing\nhelp: copy the table again, with `weir job … reset` for `{}`",
-            table.name,
-            member.name
-        );
+        if !is_same {
+            return broken(
+                "or one of its columns was made anew or given another type, or it left the publication for a while",
+            );
+        }
+        if table.is_partitioned && progress.is_some() {
+            if let Some(how) = partitions::follow(sql, table.oid, &mut known)? {
+                return broken(&how);
+            }
+            self.hub.state().seats[self.place].partitions.append(&mut known);
+        }
         Ok(())
     }
 

@@ -88,6 +88,8 @@ pub(super) struct Seat {
     pub segments: VecDeque<Segment>,
     /// The bad rows that it has been told to pass.
     pub passed: Arc<BTreeSet<String>>,
+    /// The oids of all the partitions that its table is known to have had.
+    pub partitions: BTreeSet<u32>,
     /// The slot's own, until the copy takes it.
     pub snapshot: Option<Arc<Snapshot>>,
 }
@@ -135,7 +137,8 @@ impl Hubs {
             hub.members.iter().position(|member| member.id == job.id).context("it is not among its slot's sources")?;
         let (progress, mut state) = (Progress::read(offsets), hub.state());
         let (held, passed) = (progress.map(|progress| progress.position), progress::passed(offsets).into());
-        state.seats[place] = Seat { is_taken: true, progress, held, passed, ..Seat::default() };
+        let partitions = progress::partitions(offsets);
+        state.seats[place] = Seat { is_taken: true, progress, held, passed, partitions, ..Seat::default() };
         if state.seats.iter().all(|seat| seat.is_taken) {
             let (hub, (running, ended)) = (hub.clone(), mpsc::channel::<()>());
             std::thread::Builder::new()
@@ -241,6 +244,8 @@ impl Capture for Seated {
         let until = state.cut(epoch).min(self.hub.ceiling(self.place, progress));
         let seat = &mut state.seats[self.place];
         seat.progress = progress;
+        let stored = progress::partitions(offsets);
+        seat.partitions.extend(&stored);
         let wanted = progress?.position..until.unwrap_or(0);
         let is_wanted = |segment: &&Segment| segment.span.end > wanted.start;
         let segments = seat.segments.iter().take_while(|segment| segment.span.start < wanted.end).filter(is_wanted);
@@ -256,7 +261,8 @@ impl Capture for Seated {
         let parts = segments.into_iter().filter_map(move |Segment { span, rows, .. }| {
             Some(rows?.within(wanted.start.max(span.start)..wanted.end.min(span.end)))
         });
-        let parts = Box::new(parts.chain([Ok(Batch::of_offsets(progress::moved_to(position)))]));
+        let offsets = [progress::moved_to(position), progress::with_partitions(seat.partitions.difference(&stored))];
+        let parts = Box::new(parts.chain([Ok(Batch::of_offsets(offsets.concat()))]));
         is_taken.then(|| Transaction { clears: truncated.is_some(), parts })
     }
 

@@ -12,6 +12,7 @@ mod connection;
 mod copy;
 mod copy_text;
 mod hub;
+mod partitions;
 mod pgoutput;
 mod progress;
 mod sink;

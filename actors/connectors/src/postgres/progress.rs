@@ -12,6 +12,7 @@ const SNAPSHOT: &str = "snapshot";
 const COLUMNS: &str = "columns";
 const SHAPE: &str = "shape";
 const RANGE: &str = "range ";
+const PARTITION: &str = "partition ";
 const PASSED: &str = "passed ";
 
 /// A source has this once its copy has begun.
@@ -75,6 +76,15 @@ pub(super) fn passing(line: &[u8]) -> OffsetChanges {
 
 pub(super) fn passed(offsets: &Offsets) -> BTreeSet<String> {
     offsets.keys().filter(|key| key.starts_with(PASSED)).cloned().collect()
+}
+
+/// The change by which the table is known to have these partitions.
+pub(super) fn with_partitions<'a>(oids: impl IntoIterator<Item = &'a u32>) -> OffsetChanges {
+    oids.into_iter().map(|oid| (format!("{PARTITION}{oid}"), Some(Vec::new()))).collect()
+}
+
+pub(super) fn partitions(offsets: &Offsets) -> BTreeSet<u32> {
+    offsets.keys().filter_map(|key| key.strip_prefix(PARTITION)?.parse().ok()).collect()
 }
 
 fn number(key: &str, value: u64) -> (String, Option<Vec<u8>>) {

@@ -15,7 +15,7 @@ use super::progress::{self, Progress, Ranges};
 use super::slot::Snapshot;
 use super::stream::BACKLOG_BYTES;
 use super::table::Table;
-use super::{copy_text, quoted_list};
+use super::{copy_text, partitions, quoted_list};
 use crate::records::table;
 use crate::{Batch, Offsets, Read, Source, Transaction};
 
@@ -85,6 +85,7 @@ impl TableSource {
         };
         let shape = table.shape(&mut connection, &names, &self.hub.slot)?;
         let mut offsets = progress::copying(snapshot.lsn, names.len(), shape, before, &ranges);
+        offsets.extend(progress::with_partitions(&partitions::list(&mut connection, table.oid)?));
         let select = format!("select {} from {}", quoted_list(&names), table.alone());
         if kept.is_some() {
             self.stage = Stage::Forwarding { snapshot, select, table: table.name, ranges };

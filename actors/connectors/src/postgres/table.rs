@@ -35,7 +35,7 @@ pub(super) struct Table {
     pub columns: Vec<Column>,
     /// Each column's number and the oid of its type.
     origins: Vec<String>,
-    is_partitioned: bool,
+    pub is_partitioned: bool,
     key: Vec<usize>,
     /// What the log holds of a changed row: `d` or `i` for its key, `f` for all of it, `n` for nothing.
     replica_identity: String,

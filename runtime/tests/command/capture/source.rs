@@ -70,6 +70,31 @@ fn every_kind_of_change_is_followed() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn rows_that_come_or_go_with_a_partition_fail_the_source_and_a_new_partition_does_not() {
+    let database = Database::new(
+        "create table t (id int primary key) partition by list (id); create table one partition of t for values in (1);
+        create table three (like t); create table four (like t); insert into t values (1); insert into four values (4)",
+    );
+    let folder = database.graph(&[&source("t")]);
+    folder.succeeds("run", &["--once"]);
+    database.run(
+        "create table two partition of t for values in (2); alter table t attach partition three for values in (3)",
+    );
+    database.run("insert into t values (2), (3)");
+    folder.succeeds("run", &["--once"]);
+    assert_eq!(folder.rows("select id from t order by id"), json!([[1], [2], [3]]));
+
+    database.run("drop table two");
+    let weir = folder.start();
+    assert_fails(&weir, "t", &["partition dropped or detached", "reset"]);
+    folder.succeeds("job", &["t", "reset"]);
+    database.until_same(&weir, "select id from t order by id");
+    database.run("alter table t attach partition four for values in (4)");
+    assert_fails(&weir, "t", &["four attached with rows", "reset"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_transaction_larger_than_memory_is_one_epoch_over_all_its_tables() {
     let database =
         Database::new("create table a (id int primary key, pad text); create table b (like a including all)");
