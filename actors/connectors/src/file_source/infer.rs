@@ -103,7 +103,7 @@ impl Found {
     }
 
     fn sample_csv(&mut self, windows: &[String], options: &Options) -> anyhow::Result<()> {
-        let Some(first) = windows.first().and_then(|start| below_title(start, options)) else { return Ok(()) };
+        let Some(first) = windows.first().map_or(Ok(None), |start| below_title(start, options))? else { return Ok(()) };
         let after_first = &windows[0][first.end.unwrap_or(windows[0].len())..];
         let has_header = options.header.map_or_else(|| detect_header(&first, options), Ok)?;
         if has_header {

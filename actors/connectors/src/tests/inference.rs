@@ -60,7 +60,12 @@ fn the_end_of_a_large_file_is_sampled_too() {
 
 #[test]
 fn what_is_in_doubt_names_the_key_that_settles_it() {
-    for (text, key) in [("", "`columns`"), ("land,2025\nFR,1\n", "header")] {
+    for (text, key) in [
+        ("", "`columns`"),
+        ("land,2025\nFR,1\n", "header"),
+        ("x,y\n1,2,3,4\n5,6,7,8\n", "skip_rows"),
+        ("name,city\na,b,c,d\ne,f,g,h\n", "skip_rows"),
+    ] {
         assert_has(&format!("{:#}", inferred(&[("a.csv", text)]).unwrap_err()), key);
     }
 }
@@ -76,4 +81,10 @@ fn a_line_of_totals_is_a_bad_record_and_not_a_row() {
 #[test]
 fn a_title_above_two_columns_is_no_header() {
     assert_eq!(inferred(&[("a.csv", "Report,\nname,n\na,1\nb,2\n")]).unwrap(), "name text, n bigint");
+}
+
+#[test]
+fn a_title_with_a_comma_in_it_is_passed_over_where_the_header_is_plain_to_see() {
+    let columns = inferred(&[("a.csv", "Sales, north\na,b,c,d\n1,x,y,z\n")]).unwrap();
+    assert_eq!(columns, "a bigint, b text, c text, d text");
 }
