@@ -66,6 +66,30 @@ async fn latest_is_fixed_at_the_first_start() {
 }
 
 #[tokio::test]
+async fn a_partition_that_appears_later_is_read_from_its_beginning() {
+    // The mock cannot add a partition, so the topic moves to a cluster where it has one more.
+    let (before, after) = (Cluster::new(1), Cluster::new(2));
+    let source = |cluster: &Cluster| cluster.section("sources.s", "columns = 'n int'\nstart = 'latest'");
+    [&before, &after].into_iter().for_each(|cluster| cluster.send(0, "", Some(r#"{"n": 1}"#)));
+    let (project, weir) = Project::start(&[&source(&before)]).await;
+    catch_up(&weir).await;
+    weir.shutdown().await.unwrap();
+    after.send(1, "", Some(r#"{"n": 2}"#));
+    until_rows(&project.open(&[&source(&after)]).await.unwrap(), "select * from s", json!([[2]])).await;
+}
+
+#[tokio::test]
+async fn sasl_is_tried_when_it_is_asked_for() {
+    let cluster = Cluster::new(1);
+    let login =
+        "security.protocol = 'sasl_plaintext', sasl.mechanism = 'PLAIN', sasl.username = 'u', sasl.password = 'p'";
+    let source = cluster.section("sources.s", &format!("columns = 'n int'\noptions = {{ {login} }}"));
+    let (_project, weir) = Project::start(&[&source]).await;
+    let error = until(&weir, "s", |job| job.error.is_some()).await.error.unwrap();
+    assert!(error.contains("SASL"), "{error}");
+}
+
+#[tokio::test]
 async fn a_bad_message_is_named_and_can_be_passed() {
     let cluster = Cluster::new(1);
     for value in [r#"{"n": 1}"#, "\0avro", r#"{"n": 3}"#] {
