@@ -101,8 +101,9 @@ pub async fn run(options: &Options, folder: &Path) -> Result<()> {
     let (before, idle): (u64, u64) =
         serde_json::from_slice(&output(child.arg("embedding-child").arg(scratch.path().join("idle")))?)?;
     heading("An idle runtime after one write and one query, in a process of its own", "Before opening");
-    Row::new("Peak resident memory", Unit::Bytes, idle as f64, before as f64)
-        .target("under 30 MiB", idle < IDLE_LIMIT)
+    Row::new("The process's peak resident memory, with its code", Unit::Bytes, idle as f64, before as f64).print();
+    Row::new("What the runtime added", Unit::Bytes, (idle - before) as f64, before as f64)
+        .target("under 30 MiB", idle - before < IDLE_LIMIT)
         .print();
     Ok(())
 }

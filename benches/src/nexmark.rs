@@ -42,11 +42,12 @@ pub fn run(options: &Options, folder: &Path) -> Result<()> {
 }
 
 impl Child {
-    /// Times a graph from opening a new store until all of its input is committed.
+    /// Times a graph from opening a new store until all of its input is committed. It does not use `once`, which would
+    /// also wait for compaction to come to rest, as no job of Flink's does.
     pub async fn run(self) -> Result<()> {
         let store = tempfile::tempdir_in(self.graph.parent().context("the graph file has no folder")?)?;
         let start = Instant::now();
-        let weir = Runtime::builder(Graph::from_file(&self.graph)?).data_dir(&store).once(true).open().await?;
+        let weir = Runtime::builder(Graph::from_file(&self.graph)?).data_dir(&store).open().await?;
         let held = weir.catch_up().await?;
         ensure!(held.is_empty(), "some jobs did not finish: {held:?}");
         let figures = json!({

@@ -114,7 +114,8 @@ impl Builder {
         self
     }
 
-    /// Whether sources read only what they hold now, a last line with no newline included. See [`Runtime::catch_up`].
+    /// Whether sources read only what they hold now, a last line with no newline included. [`Runtime::catch_up`] then
+    /// also waits for the compaction that is due.
     pub fn once(mut self, once: bool) -> Self {
         self.once = once;
         self
