@@ -8,7 +8,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
+from urllib.error import HTTPError
 
 import flink_cluster
 import workload
@@ -60,7 +62,7 @@ class Flink:
         while (state := self.cluster.ask(job))["state"] not in ("FINISHED", "FAILED", "CANCELED"):
             if stopped_at is None and state["duration"] > most_seconds * 1000:
                 stopped_at = state["duration"]
-                self.cluster.ask(job, "PATCH")
+                self.cancel(job)
             time.sleep(0.5)
         if state["state"] == "FAILED":
             failures = self.cluster.ask(f"{job}/exceptions")["exceptionHistory"]["entries"]
@@ -70,6 +72,14 @@ class Flink:
         finished = state["state"] == "FINISHED"
         milliseconds = state["duration"] if finished else stopped_at or state["duration"]
         return Figures(milliseconds / 1000, cpu_seconds, peak, int(written), finished, backend)
+
+    def cancel(self, job: str) -> None:
+        try:
+            self.cluster.ask(job, "PATCH")
+        except HTTPError as refusal:
+            # It has ended by itself meanwhile.
+            if refusal.code != HTTPStatus.CONFLICT:
+                raise
 
     def environment(self, data: Path, backend: str) -> TableEnvironment:
         settings = Configuration()

@@ -16,6 +16,8 @@ mod postgres;
 mod python;
 mod report;
 mod serving;
+mod shapes;
+mod soak;
 mod state;
 mod tpch;
 mod windows;
@@ -78,6 +80,12 @@ enum Benchmark {
     State(state::Options),
     #[command(hide = true, subcommand)]
     StateChild(state::Child),
+    /// An hour of writes, subscribers, changes of the graph and `kill -9`, in which nothing may grow
+    Soak(soak::Options),
+    #[command(hide = true)]
+    SoakChild(soak::Child),
+    /// 500 views, a chain of 50, and 1,000 columns, beside one small view
+    Shapes,
     #[command(hide = true)]
     FlightsChild { graph: PathBuf },
     #[command(hide = true)]
@@ -111,6 +119,9 @@ async fn main() -> Result<()> {
         Benchmark::WindowsChild(child) => child.run().await,
         Benchmark::State(options) => state::run(&options, &folder).await,
         Benchmark::StateChild(child) => child.run().await,
+        Benchmark::Soak(options) => soak::run(&options, &folder).await,
+        Benchmark::SoakChild(child) => child.run().await,
+        Benchmark::Shapes => shapes::run(&folder).await,
         Benchmark::FlightsChild { graph } => flights::run_weir(&graph).await,
         Benchmark::BackfillChild(child) => child.run().await,
     }

@@ -1,4 +1,4 @@
-//! Samples, and what the kernel says of this process.
+//! Samples, and what the kernel and the runtime say of this process.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use tokio::time::Instant;
+use weir::Runtime;
 
 /// The unit of CPU time in `/proc`.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -56,15 +57,33 @@ pub fn cpu_seconds() -> Result<f64> {
 
 /// The most that this process has had resident.
 pub fn peak_memory_bytes() -> Result<u64> {
+    status_bytes("VmHWM:")
+}
+
+pub fn resident_bytes() -> Result<u64> {
+    status_bytes("VmRSS:")
+}
+
+fn status_bytes(label: &str) -> Result<u64> {
     let status = fs::read_to_string("/proc/self/status")?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    Ok(kibibytes.context("no VmHWM")?.parse::<u64>()? << 10)
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next());
+    Ok(kibibytes.with_context(|| format!("/proc/self/status has no {label}"))?.parse::<u64>()? << 10)
 }
 
 /// The bytes that this process has caused to be sent to storage.
 pub fn bytes_written() -> Result<u64> {
     let io = fs::read_to_string("/proc/self/io")?;
     Ok(io.lines().find_map(|line| line.strip_prefix("write_bytes: ")).context("no write_bytes")?.parse()?)
+}
+
+/// How many commits there have been, and the seconds that they took.
+pub async fn commit_totals(weir: &Runtime) -> Result<(f64, f64)> {
+    let metrics = weir.metrics().await;
+    let series = |suffix: &str| -> Result<f64> {
+        let name = format!("weir_commit_duration_seconds_{suffix} ");
+        Ok(metrics.lines().find_map(|line| line.strip_prefix(&name)).context(name)?.parse()?)
+    };
+    Ok((series("count")?, series("sum")?))
 }
 
 /// The least that a durable write can cost: appending to an open file, and syncing it.

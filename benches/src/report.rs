@@ -10,6 +10,7 @@ pub enum Unit {
     Bytes,
     /// Given in bytes.
     Mebibytes,
+    Count,
     Rows,
     RowsPerSecond,
 }
@@ -52,6 +53,7 @@ impl Unit {
             Self::Time => format!("{value:.2} s"),
             Self::Bytes => format!("{value:.0} B"),
             Self::Mebibytes => format!("{:.0} MiB", value / f64::from(1 << 20)),
+            Self::Count => format!("{value:.0}"),
             Self::Rows => format!("{value:.0} rows"),
             Self::RowsPerSecond => format!("{value:.0} rows/s"),
         }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use weir::{Column, Graph, Runtime, View};
 
-use crate::measure::Samples;
+use crate::measure::{Samples, commit_totals};
 use crate::python::{install, output};
 use crate::report::{Row, Unit, heading};
 
@@ -124,9 +124,10 @@ async fn measure(weir: &Runtime, rerun: &Rerun) -> Result<Costs> {
 
     let (table, columns, mut costs) = (weir.table(&rerun.table)?, columns(weir, &rerun.table).await?, Costs::default());
     for row in &rerun.rows {
-        let (emitted, before, start) = (view.status().await?.rows_out, commits(weir).await?, Instant::now());
+        let (emitted, before, start) = (view.status().await?.rows_out, commit_totals(weir).await?, Instant::now());
         let epoch = table.insert([Fields(&columns, row.iter().map(String::as_str).collect())]).await?;
-        let (seconds, after, status) = (start.elapsed().as_secs_f64(), commits(weir).await?, view.status().await?);
+        let (seconds, after, status) =
+            (start.elapsed().as_secs_f64(), commit_totals(weir).await?, view.status().await?);
         ensure!(status.epoch >= epoch, "the write did not wait for the view");
         costs.whole.push(seconds);
         costs.felt += usize::from(status.rows_out > emitted);
@@ -141,16 +142,6 @@ async fn measure(weir: &Runtime, rerun: &Rerun) -> Result<Costs> {
     ensure!(ours == theirs, "the answers differ:\nWeir: {ours:?}\nDuckDB: {theirs:?}");
     view.remove().await?;
     Ok(costs)
-}
-
-/// How many commits there have been, and the seconds that they took.
-async fn commits(weir: &Runtime) -> Result<(f64, f64)> {
-    let metrics = weir.metrics().await;
-    let series = |suffix: &str| -> Result<f64> {
-        let name = format!("weir_commit_duration_seconds_{suffix} ");
-        Ok(metrics.lines().find_map(|line| line.strip_prefix(&name)).context(name)?.parse()?)
-    };
-    Ok((series("count")?, series("sum")?))
 }
 
 /// In order, and with numbers cut to twelve digits, since DuckDB's quotients are floats.
