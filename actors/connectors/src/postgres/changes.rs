@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow::array::UInt64Array;
 use weir_snapshot::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 
@@ -55,27 +55,37 @@ impl<'a> TableChanges<'a> {
         let (progress, mut known) = (state.seats[self.place].progress, state.seats[self.place].partitions.clone());
         drop(state);
         let table = Table::find(sql, &member.table)?;
-        let broken = |how: &str| {
-            let help = format!("copy the table again, with `weir job … reset` for `{}`", member.name);
-            Err(anyhow!("{} {how}, so changes are missing\nhelp: {help}", table.name))
-        };
         let mut is_same = table.oid == self.table.oid;
         if let Some(progress) = progress {
             let names = table.names_of(&self.rules.columns[..progress.columns.min(self.names.len())])?;
             is_same &= table.shape(sql, &names, &self.hub.slot)? == progress.shape;
         }
         if !is_same {
-            return broken(
+            return self.broken(
                 "or one of its columns was made anew or given another type, or it left the publication for a while",
             );
         }
         if table.is_partitioned && progress.is_some() {
-            if let Some(how) = partitions::follow(sql, table.oid, &mut known)? {
-                return broken(&how);
+            partitions::check_fit(sql, &table)?;
+            if let Some(how) = partitions::follow(sql, &table, &mut known)? {
+                return self.broken(&how);
             }
             self.hub.state().seats[self.place].partitions.append(&mut known);
         }
         Ok(())
+    }
+
+    /// Fails if the partition `oid`, which is changed at `lsn`, came and went between two checks.
+    pub fn check_partition(&self, oid: u32, lsn: Lsn) -> Result<()> {
+        let seat = &self.hub.state().seats[self.place];
+        let is_after_copy = seat.progress.is_some_and(|progress| lsn >= progress.snapshot);
+        let is_known = seat.partitions.range((oid, 0)..=(oid, u32::MAX)).next().is_some();
+        if self.table.is_partitioned && is_after_copy && !is_known { self.broken(partitions::GONE) } else { Ok(()) }
+    }
+
+    fn broken(&self, how: &str) -> Result<()> {
+        let help = format!("copy the table again, with `weir job … reset` for `{}`", self.hub.members[self.place].name);
+        bail!("{} {how}, so changes are missing\nhelp: {help}", self.table.name)
     }
 
     /// Takes the columns that tuples have from `lsn` on. Those from before the copy, and before the stream's start at

@@ -15,6 +15,7 @@ use weir_graph::{Definition, Job, JobId, SourceConnector, Template};
 use weir_snapshot::Epoch;
 
 use super::connection::{POLL, Stop};
+use super::partitions::Partitions;
 use super::progress::{self, Progress};
 use super::slot::Snapshot;
 use super::source::TableSource;
@@ -88,8 +89,8 @@ pub(super) struct Seat {
     pub segments: VecDeque<Segment>,
     /// The bad rows that it has been told to pass.
     pub passed: Arc<BTreeSet<String>>,
-    /// The oids of all the partitions that its table is known to have had.
-    pub partitions: BTreeSet<u32>,
+    /// All that its table is known to have had.
+    pub partitions: Partitions,
     /// The slot's own, until the copy takes it.
     pub snapshot: Option<Arc<Snapshot>>,
 }

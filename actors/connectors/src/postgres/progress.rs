@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Lsn;
+use super::partitions::Partitions;
 use crate::{OffsetChanges, Offsets};
 
 const POSITION: &str = "position";
@@ -79,12 +80,13 @@ pub(super) fn passed(offsets: &Offsets) -> BTreeSet<String> {
 }
 
 /// The change by which the table is known to have these partitions.
-pub(super) fn with_partitions<'a>(oids: impl IntoIterator<Item = &'a u32>) -> OffsetChanges {
-    oids.into_iter().map(|oid| (format!("{PARTITION}{oid}"), Some(Vec::new()))).collect()
+pub(super) fn with_partitions<'a>(partitions: impl IntoIterator<Item = &'a (u32, u32)>) -> OffsetChanges {
+    partitions.into_iter().map(|(oid, attached)| (format!("{PARTITION}{oid} {attached}"), Some(Vec::new()))).collect()
 }
 
-pub(super) fn partitions(offsets: &Offsets) -> BTreeSet<u32> {
-    offsets.keys().filter_map(|key| key.strip_prefix(PARTITION)?.parse().ok()).collect()
+pub(super) fn partitions(offsets: &Offsets) -> Partitions {
+    let named = offsets.keys().filter_map(|key| key.strip_prefix(PARTITION)?.split_once(' '));
+    named.filter_map(|(oid, attached)| oid.parse().ok().zip(attached.parse().ok())).collect()
 }
 
 fn number(key: &str, value: u64) -> (String, Option<Vec<u8>>) {

@@ -85,7 +85,7 @@ impl TableSource {
         };
         let shape = table.shape(&mut connection, &names, &self.hub.slot)?;
         let mut offsets = progress::copying(snapshot.lsn, names.len(), shape, before, &ranges);
-        offsets.extend(progress::with_partitions(&partitions::list(&mut connection, table.oid)?));
+        offsets.extend(progress::with_partitions(&partitions::list(&mut connection, &table)?));
         let select = format!("select {} from {}", quoted_list(&names), table.alone());
         if kept.is_some() {
             self.stage = Stage::Forwarding { snapshot, select, table: table.name, ranges };
@@ -183,10 +183,13 @@ impl Source for TableSource {
                 let progress = self.hub.state().seats[self.place].progress;
                 if progress.is_some_and(|progress| progress.position >= snapshot.lsn) {
                     self.start(&snapshot, &select, table, ranges)?;
-                } else {
-                    self.stage = Stage::Forwarding { snapshot, select, table, ranges };
+                    return self.read(max_rows);
                 }
-                self.follow()
+                self.stage = Stage::Forwarding { snapshot, select, table, ranges };
+                Ok(match self.follow()? {
+                    Read::Idle { waiting_on: None } => Read::Later { waiting_on: "the server's log".into() },
+                    read => read,
+                })
             }
             Stage::Copying { mut copy, table, ranges } => {
                 let read = copy.next(max_rows)?.map(|block| self.records(block, table.clone()));

@@ -12,7 +12,7 @@ use super::hub::{Hub, Member, Standing};
 use super::pgoutput::{self, Message, show_lsn};
 use super::slot::{self, Snapshot};
 use super::table::Table;
-use super::{Lsn, quoted};
+use super::{Lsn, partitions, quoted};
 
 /// With this much waiting for a barrier, the stream waits too.
 pub(super) const BACKLOG_BYTES: usize = 12 << 20;
@@ -51,6 +51,8 @@ struct Stream<'a> {
     start_end: Lsn,
     /// The transaction that is being read.
     current: Option<Lsn>,
+    /// The tables described since the last change. For a change to a partition, that is its table and then itself.
+    described: Vec<u32>,
     /// Every transaction before this has been read.
     read: Lsn,
     last_handed_in: Instant,
@@ -92,6 +94,7 @@ impl<'a> Stream<'a> {
             tables,
             start_end,
             current: None,
+            described: Vec::new(),
             read,
             last_handed_in: now,
             last_status: now,
@@ -136,6 +139,7 @@ impl<'a> Stream<'a> {
                 (self.current, self.read, self.last_heard) = (None, self.read.max(end), Instant::now())
             }
             Message::Relation { oid, columns } => {
+                self.described.push(oid);
                 for table in self.tables.iter().filter(|table| table.is(oid)) {
                     table.check(&mut self.sql)?;
                 }
@@ -145,6 +149,10 @@ impl<'a> Stream<'a> {
                     .try_for_each(|table| table.describe(&columns, lsn, self.start_end))?;
             }
             Message::Change { oid, old, new } => {
+                if let [.., _, partition] = std::mem::take(&mut self.described)[..] {
+                    let mut tables = self.tables.iter().filter(|table| table.is(oid));
+                    tables.try_for_each(|table| table.check_partition(partition, lsn))?;
+                }
                 self.tables
                     .iter_mut()
                     .filter(|table| table.is(oid))
@@ -155,6 +163,7 @@ impl<'a> Stream<'a> {
                 }
             }
             Message::Truncate { oids } => {
+                self.described.clear();
                 self.tables
                     .iter_mut()
                     .filter(|table| oids.iter().any(|oid| table.is(*oid)))
@@ -221,6 +230,9 @@ fn describe(sql: &mut Connection, member: &Member) -> Result<Table> {
         "its key is {own:?}, but that of {} is {theirs:?}; reset the source, or change its `primary_key`",
         table.name
     );
+    if table.is_partitioned {
+        partitions::check_fit(sql, &table)?;
+    }
     Ok(table)
 }
 

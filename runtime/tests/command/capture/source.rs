@@ -91,6 +91,56 @@ fn rows_that_come_or_go_with_a_partition_fail_the_source_and_a_new_partition_doe
     database.until_same(&weir, "select id from t order by id");
     database.run("alter table t attach partition four for values in (4)");
     assert_fails(&weir, "t", &["four attached with rows", "reset"]);
+    drop(weir);
+    for change in [
+        "alter table t detach partition one; delete from one; alter table t attach partition one for values in (1)",
+        "create table five partition of t for values in (5); insert into t values (5); drop table five",
+    ] {
+        let weir = folder.start();
+        folder.succeeds("job", &["t", "reset"]);
+        database.until_same(&weir, "select id from t order by id");
+        drop(weir);
+        folder.succeeds("run", &["--once"]);
+        database.run(change);
+        assert_mentions(&folder.fails(1, "run", &["--once"]), &["partition dropped or detached"]);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_partition_that_cannot_be_followed_is_refused_before_it_is_published() {
+    let database = Database::new(
+        "create table t (n int) partition by list (n); alter table t replica identity full;
+        create table one partition of t default; insert into t values (1)",
+    );
+    let folder = database.graph(&[&source("t")]);
+    for (change, cause) in [
+        ("select", "one replica identity full"),
+        ("update t set n = 2; alter table one add primary key (n)", "one replica identity full"),
+        ("alter table one replica identity full, set unlogged", "unlogged"),
+    ] {
+        database.run(change);
+        assert_mentions(&folder.fails(1, "run", &["--once"]), &[cause]);
+    }
+    database.run("alter table one set logged");
+    folder.succeeds("run", &["--once"]);
+    assert_eq!(folder.rows("select n from t"), json!([[2]]));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_single_run_finishes_a_copy_that_was_begun_before() {
+    let database = Database::new("create table t (id int primary key); insert into t select generate_series(1, 400)");
+    let folder = database.graph(&[&source("t"), "rate_limit = 1\n"]);
+    let weir = folder.start();
+    weir.until_rows("select count(*) > 0 from t", &json!([[true]]));
+    drop(weir);
+    folder.set_graph(&graph(&[&source("t")]));
+    folder.succeeds("run", &["--once"]);
+    assert_eq!(folder.rows("select count(*) from t"), json!([[400]]));
+    database.run("alter table t add z int default 3");
+    folder.succeeds("run", &["--once"]);
+    assert_eq!(folder.rows("select sum(z) from t"), json!([[1200]]));
 }
 
 #[test]
