@@ -1,6 +1,6 @@
-//! What a sample of CSV shows: where its header is, and what its values could be.
+//! What a sample of CSV shows: whether it has a header, and what its values could be.
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use weir_graph::Type;
 
 use super::csv_layout::FirstRecord;
@@ -10,44 +10,8 @@ use super::options::Options;
 use crate::csv::fields::Fields;
 use crate::value::{Notation, Spelling};
 
-/// The first record that is not a title. A title's lines have one field, or fewer than half of those below them.
-pub(super) fn below_title(text: &str, options: &Options) -> anyhow::Result<Option<FirstRecord>> {
-    let mut records: Vec<_> = FirstRecord::each(text, true, options).collect();
-    let Some(delimiter) = records.last().map(|last| last.delimiter) else { return Ok(None) };
-    let width = records.iter().rev().take(3).fold(0, |width, record| record.fields.len().max(width));
-    // With two columns, `Report,` could be a header. It is not if two words follow it, and then a number.
-    let is_words = |record: &FirstRecord| record.fields.iter().all(|field| field.starts_with(char::is_alphabetic));
-    let has_number = |record: &FirstRecord| record.fields.iter().any(|field| field.trim().parse::<f64>().is_ok());
-    let has_late_header =
-        width == 2 && matches!(&records[..], [_, second, third, ..] if is_words(second) && has_number(third));
-    let is_title = |record: &&FirstRecord| {
-        let filled = record.fields.iter().filter(|field| !field.trim().is_empty()).count();
-        let is_padded = record.filled_width() == 1 && (width > 2 || has_late_header);
-        let is_narrow =
-            record.fields.len() < width && (filled == 1 || record.delimiter != delimiter || 2 * filled <= width);
-        is_padded || is_narrow || record.fields[0].starts_with("sep=")
-    };
-    let titles = records.iter().take_while(is_title).count();
-    // A table has a header and a row at least.
-    let has_title = options.skip_rows.is_none() && titles + 2 <= records.len();
-    let has_value = |record: &FirstRecord| record.fields.iter().any(|field| is_value(field, options));
-    if has_title && let [.., above, first, second] = &records[..titles + 2] {
-        let could_be_header = above.delimiter == delimiter
-            && above.filled_width() > 1
-            && above.end == Some(first.start)
-            && !has_value(above);
-        ensure!(
-            !could_be_header || options.header == Some(false) || (!has_value(first) && has_value(second)),
-            "a line of {} names stands above rows of {width} fields, so it may be a title or a header that is too short; \
-             set skip_rows, or mend the header",
-            above.fields.len()
-        );
-    }
-    Ok(Some(records.swap_remove(if has_title { titles } else { 0 })))
-}
-
 /// Whether `field` is a number, a date or the like, as a name is not.
-fn is_value(field: &str, options: &Options) -> bool {
+pub(super) fn is_value(field: &str, options: &Options) -> bool {
     let spelling = Spelling { numbers: Notation::Unknown { trusts_points: true }, ..options.rules.spelling.clone() };
     Guess::of(field, &spelling).ty() != Type::Text
 }
@@ -128,7 +92,7 @@ pub(super) fn detect_header(first: &FirstRecord, options: &Options) -> anyhow::R
         0 => Ok(true),
         values if values == named().count() && !first.fields[0].is_empty() => Ok(false),
         _ => bail!(
-            "its first line has both words and values, so it may or may not be a header; set header = true or false"
+            "its first line has both words and values, so it may or may not be a header; set header = true or false, or skip_rows"
         ),
     }
 }

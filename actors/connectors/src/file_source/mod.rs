@@ -28,6 +28,7 @@ mod replace;
 mod rotation;
 mod survey;
 mod text;
+mod title;
 mod tracker;
 mod watch;
 

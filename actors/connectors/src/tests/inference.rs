@@ -63,6 +63,8 @@ fn what_is_in_doubt_names_the_key_that_settles_it() {
     for (text, key) in [
         ("", "`columns`"),
         ("land,2025\nFR,1\n", "header"),
+        ("name,age\nbob,NA,x,y\nal,3,x,y\n", "skip_rows"),
+        ("Report\n1,2,3\n4,5,6\n", "skip_rows"),
         ("x,y\n1,2,3,4\n5,6,7,8\n", "skip_rows"),
         ("name,city\na,b,c,d\ne,f,g,h\n", "skip_rows"),
     ] {
@@ -84,7 +86,10 @@ fn a_title_above_two_columns_is_no_header() {
 }
 
 #[test]
-fn a_title_with_a_comma_in_it_is_passed_over_where_the_header_is_plain_to_see() {
-    let columns = inferred(&[("a.csv", "Sales, north\na,b,c,d\n1,x,y,z\n")]).unwrap();
-    assert_eq!(columns, "a bigint, b text, c text, d text");
+fn a_title_of_several_fields_is_passed_over_where_the_header_is_plain_to_see() {
+    for title in ["Sales, north", "Report, 2025", "Account,Current,,\n,,,", "Sales,,,Confidential", "a,b,c"] {
+        let columns = inferred(&[("a.csv", &format!("{title}\nid,name,city,n\n1,x,y,2\n"))]).unwrap();
+        assert_eq!(columns, "id bigint, name text, city text, n bigint", "{title}");
+    }
+    assert_eq!(inferred(&[("a.csv", ",a\nx,y\nz,1\n")]).unwrap(), "column1 text, a text");
 }
