@@ -13,8 +13,9 @@ use arrow::array::{ArrayRef, AsArray, TimestampMicrosecondArray};
 use arrow::compute::is_not_null;
 use arrow::datatypes::TimestampMicrosecondType;
 use async_trait::async_trait;
+use futures::StreamExt;
 use weir_graph::plan::{self, Expiry, Moment};
-use weir_snapshot::{CHUNK_BYTES, CHUNK_ROWS, Chunk, Key};
+use weir_snapshot::{CHUNK_BYTES, CHUNK_ROWS, Chunk, Key, Marked, bucket};
 
 use self::windows::{Member, Placed, Windows};
 use crate::context::Context;
@@ -53,6 +54,11 @@ impl Session {
         let (entries, times) = (self.codec.encode(rows.columns(), rows.len()), times(&rows.columns()[self.time]));
         let member = |row| Member { time: times[row], entry: entries.get(row).into(), copies: rows.weights()[row] };
         slots.into_iter().zip((0..rows.len()).map(member)).collect()
+    }
+
+    /// The starts and the ends of stored rows' sessions.
+    fn bounds<'a>(&self, rows: &'a Chunk) -> [&'a [i64]; 2] {
+        [0, 1].map(|bound| times(&rows.columns()[self.plan.rows.input.len() + bound]))
     }
 
     fn emit(&self, rows: &[Placed], context: &mut Context<'_>) {
@@ -96,8 +102,10 @@ fn times(column: &ArrayRef) -> &[i64] {
 
 #[async_trait]
 impl Keyed for Session {
+    const STREAMS_OVERSIZE_KEYS: bool = true;
+
     fn tables(&self) -> Vec<StateTable> {
-        vec![StateTable::new(Key::Columns(self.plan.rows.key.clone()), self.expiry())]
+        vec![StateTable::new(Key::Spread(self.plan.rows.key.clone()), self.expiry())]
     }
 
     fn keys(&self) -> Vec<Vec<usize>> {
@@ -105,7 +113,7 @@ impl Keyed for Session {
     }
 
     fn restore(&mut self, _table: usize, rows: &Chunk) {
-        let [starts, ends] = [0, 1].map(|bound| times(&rows.columns()[self.plan.rows.input.len() + bound]));
+        let [starts, ends] = self.bounds(rows);
         for (row, (slot, member)) in self.members(rows).into_iter().enumerate() {
             self.change(slot, |windows| windows.restore(Placed { member, start: starts[row], end: ends[row] }));
         }
@@ -116,6 +124,25 @@ impl Keyed for Session {
         let changes = self.members(&rows);
         self.heap_bytes += changes.iter().map(|(_, member)| member.entry.len()).sum::<usize>();
         self.changes.extend(changes);
+    }
+
+    /// Only the sessions that `rows` touch come into memory.
+    async fn apply_oversize(&mut self, port: usize, rows: Chunk, first_mark: u64, context: &mut Context<'_>) {
+        let (mut touched, gap) = (Self::new(&self.plan), self.plan.gap);
+        touched.apply(port, rows, context).await;
+        let mut changed: Vec<_> = touched.changes.iter().map(|(_, member)| member.time).collect();
+        changed.sort_unstable();
+        let is_touched = |(start, end): (&i64, &i64)| {
+            let first = changed.partition_point(|time| time.saturating_add(gap) <= *start);
+            changed.get(first).is_some_and(|time| time < end)
+        };
+        let mut parts = context.read(0, bucket(first_mark)).await;
+        while let Some(Marked { chunk, .. }) = parts.next().await {
+            let [starts, ends] = self.bounds(&chunk);
+            touched.restore(0, &chunk.filter(&starts.iter().zip(ends).map(is_touched).collect::<Vec<_>>().into()));
+            context.pass().await;
+        }
+        touched.flush(None, context).await;
     }
 
     async fn flush(&mut self, _moment: Option<&Moment>, context: &mut Context<'_>) {

@@ -222,3 +222,16 @@ fn a_session_is_emitted_once_a_flush_and_not_again_while_its_bounds_stay() {
     driver.commit("t", &[(event(0, 31), 1)]);
     assert_eq!(driver.rows_emitted, 51);
 }
+
+#[test]
+fn a_key_with_more_sessions_than_fit_holds_only_those_that_are_touched() {
+    let mut driver = drive(sessions(None));
+    driver.pressure = Pressure { allowance: 5_000, limit: 20_000, ..Pressure::none() };
+    for batch in 0..40 {
+        driver.commit("t", &(0..25).map(|n| (event(0, (batch * 25 + n) * 2 * GAP), 1)).collect::<Vec<_>>());
+    }
+    driver.commit("t", &[(event(0, GAP - 1), 1), (event(0, GAP + 1), 1)]);
+    let first = driver.rows.keys().filter(|row| row[2..] == [Int(0), Int(3 * GAP)]).count();
+    assert_eq!((driver.rows.len(), first), (1002, 4));
+    assert!(driver.work.peak_bytes < 40_000, "{:?}", driver.work);
+}
