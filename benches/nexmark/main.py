@@ -78,8 +78,8 @@ class Bench:
             for query in self.queries:
                 heap = flink.run(tenth, query, on_flink.HEAP, PATIENCE_SECONDS)
                 is_stateless = query in ("q0", "q1", "q2")
-                is_rival = (
-                    not is_stateless and flink.run(tenth, query, on_flink.ROCKSDB, HOPELESS * heap.seconds).finished
+                is_rival = not is_stateless and (
+                    not heap.finished or flink.run(tenth, query, on_flink.ROCKSDB, HOPELESS * heap.seconds).finished
                 )
                 runs = [flink.run(data, query, on_flink.HEAP, PATIENCE_SECONDS)]
                 # RocksDB runs for as long as it could still win, against the heap or against Weir under its limit.
@@ -91,7 +91,9 @@ class Bench:
                 if to_beat:
                     runs.append(flink.run(data, query, on_flink.ROCKSDB, max(to_beat)))
                     self.note("flink rocksdb", query, runs[-1])
-                self.note("flink", query, min(runs, key=lambda run: (not run.finished, run.seconds)))
+                if not any(run.finished for run in runs):
+                    raise SystemExit(f"Flink did not finish {query} on either backend")
+                self.note("flink", query, min((run for run in runs if run.finished), key=lambda run: run.seconds))
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import resource
 import subprocess
 import sys
 import time
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import duckdb
 import workload
-from workload import Figures
+from workload import Figures, field
 
 # Where `order by` leaves a tie, Weir goes by the other columns, and so must a check of its rows.
 TIES = {
@@ -77,8 +76,9 @@ def main(data: Path, query: str, threads: str | None = None) -> None:
     start, cpu_start = time.perf_counter(), time.process_time()
     digest(database, translated(query))
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    print(json.dumps(asdict(Figures(seconds, cpu_seconds, usage.ru_maxrss << 10, usage.ru_oublock << 9))))
+    # Not `ru_maxrss`, which a process inherits from its parent.
+    peak, written = field(Path("/proc/self/status"), "VmHWM") << 10, field(Path("/proc/self/io"), "write_bytes")
+    print(json.dumps(asdict(Figures(seconds, cpu_seconds, peak, written))))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ import flink_cluster
 import workload
 from pyflink.common import Configuration
 from pyflink.table import EnvironmentSettings, TableDescriptor, TableEnvironment
-from workload import Figures
+from workload import Figures, field
 
 HEAP, ROCKSDB = "hashmap", "rocksdb"
 CORES = len(os.sched_getaffinity(0))
@@ -66,9 +66,10 @@ class Flink:
             time.sleep(0.5)
         if state["state"] == "FAILED":
             failures = self.cluster.ask(f"{job}/exceptions")["exceptionHistory"]["entries"]
-            print(f"{query} failed on {backend}: {failures[0]['stacktrace'][:1000]}", file=sys.stderr)
+            cause = failures[0]["stacktrace"].rpartition("Caused by: ")[2][:1000]
+            print(f"{query} failed on {backend}: {cause}", file=sys.stderr)
         cpu_seconds, written = (after - earlier for after, earlier in zip(usage(process), before, strict=True))
-        peak = int(field(process / "status", "VmHWM")) << 10
+        peak = field(process / "status", "VmHWM") << 10
         finished = state["state"] == "FINISHED"
         milliseconds = state["duration"] if finished else stopped_at or state["duration"]
         return Figures(milliseconds / 1000, cpu_seconds, peak, int(written), finished, backend)
@@ -104,14 +105,10 @@ class Flink:
         return environment
 
 
-def field(file: Path, name: str) -> str:
-    return next(line.split()[1] for line in file.read_text().splitlines() if line.startswith(f"{name}:"))
-
-
 def usage(process: Path) -> tuple[float, float]:
     """The seconds of CPU that a process has used, and the bytes that it has written."""
     ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(field(process / "io", "write_bytes"))
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), field(process / "io", "write_bytes")
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def tables(results: Results, queries: list[str], events: int) -> str:
     series = whole(results, queries, SERIES)
 
     def speed(run: Figures) -> str:
-        return f"{'' if run.finished else 'under '}{events / run.seconds / 1e6:.2f}{'*' * (run.note == 'rocksdb')}"
+        return f"{events / run.seconds / 1e6:.2f}{'*' * (run.note == 'rocksdb')}"
 
     def cost(run: Figures) -> str:
         return f"{run.cpu_seconds:.1f} s, {run.peak_bytes >> 20:,} / {run.written_bytes >> 20:,}"

@@ -40,3 +40,8 @@ def tables(query: str | None = None) -> dict[str, list[tuple[str, str]]]:
         for name, section in sections.items()
         if query is None or re.search(rf"(from |from \w+ \w+, |join |tumble\(|hop\(){name}\b", sql(query))
     }
+
+
+def field(file: Path, name: str) -> int:
+    """A number from one of the kernel's files about a process."""
+    return next(int(line.split()[1]) for line in file.read_text().splitlines() if line.startswith(f"{name}:"))
