@@ -79,14 +79,12 @@ async fn a_partition_that_appears_later_is_read_from_its_beginning() {
 }
 
 #[tokio::test]
-async fn sasl_is_tried_when_it_is_asked_for() {
+async fn a_sasl_login_with_no_name_is_refused() {
+    let options = "options = { security.protocol = 'sasl_plaintext', sasl.mechanism = 'PLAIN' }";
     let cluster = Cluster::new(1);
-    let login =
-        "security.protocol = 'sasl_plaintext', sasl.mechanism = 'PLAIN', sasl.username = 'u', sasl.password = 'p'";
-    let source = cluster.section("sources.s", &format!("columns = 'n int'\noptions = {{ {login} }}"));
-    let (_project, weir) = Project::start(&[&source]).await;
+    let (_project, weir) = Project::start(&[&cluster.section("sources.s", "columns = 'n int'"), options]).await;
     let error = until(&weir, "s", |job| job.error.is_some()).await.error.unwrap();
-    assert!(error.contains("SASL"), "{error}");
+    assert!(error.contains("sasl.username"), "{error}");
 }
 
 #[tokio::test]
