@@ -1,8 +1,9 @@
 //! Session windows.
 //!
 //! It stores just what it has emitted: each row with its session's start and end. So a session expires whole, once the
-//! watermark reaches its end. Changes wait for a flush. Then the sessions that they touch are cut anew, and it emits
-//! only the changes themselves for a session whose bounds have stayed, and all the rows of one whose bounds have not.
+//! watermark reaches its end. Changes wait for a flush, unless they are many. Then the sessions that they touch are cut
+//! anew, and it emits only the changes themselves for a session whose bounds have stayed, and all the rows of one whose
+//! bounds have not.
 
 mod windows;
 
@@ -22,6 +23,9 @@ use crate::context::Context;
 use crate::state::{Codec, KeyTable, Keyed, Slot, allocated};
 use crate::{StateTable, canonical};
 
+/// About how many times their own size changes take while they are cut into sessions.
+const SWELLING: usize = 8;
+
 pub(crate) struct Session {
     plan: plan::Session,
     time: usize,
@@ -29,8 +33,9 @@ pub(crate) struct Session {
     keys: KeyTable,
     windows: Vec<Windows>,
     changes: Vec<(Slot, Member)>,
-    /// What `windows` and `changes` point to.
+    /// What `windows` point to, and what `changes` do.
     heap_bytes: usize,
+    changed_bytes: usize,
 }
 
 impl Session {
@@ -44,6 +49,7 @@ impl Session {
             windows: Vec::new(),
             changes: Vec::new(),
             heap_bytes: 0,
+            changed_bytes: 0,
         }
     }
 
@@ -54,6 +60,14 @@ impl Session {
         let (entries, times) = (self.codec.encode(rows.columns(), rows.len()), times(&rows.columns()[self.time]));
         let member = |row| Member { time: times[row], entry: entries.get(row).into(), copies: rows.weights()[row] };
         slots.into_iter().zip((0..rows.len()).map(member)).collect()
+    }
+
+    /// Keeps `rows` for the next flush.
+    fn hold(&mut self, rows: &Chunk) {
+        let rows = rows.filter(&is_not_null(&rows.columns()[self.time]).expect("any array knows its NULLs"));
+        let changes = self.members(&rows);
+        self.changed_bytes += changes.iter().map(|(_, member)| member.entry.len()).sum::<usize>();
+        self.changes.extend(changes);
     }
 
     /// The starts and the ends of stored rows' sessions.
@@ -119,17 +133,17 @@ impl Keyed for Session {
         }
     }
 
-    async fn apply(&mut self, _port: usize, rows: Chunk, _context: &mut Context<'_>) {
-        let rows = rows.filter(&is_not_null(&rows.columns()[self.time]).expect("any array knows its NULLs"));
-        let changes = self.members(&rows);
-        self.heap_bytes += changes.iter().map(|(_, member)| member.entry.len()).sum::<usize>();
-        self.changes.extend(changes);
+    async fn apply(&mut self, _port: usize, rows: Chunk, context: &mut Context<'_>) {
+        self.hold(&rows);
+        if (allocated(&self.changes) + self.changed_bytes) * SWELLING > context.host().allowance() {
+            self.flush(None, context).await;
+        }
     }
 
     /// Only the sessions that `rows` touch come into memory.
-    async fn apply_oversize(&mut self, port: usize, rows: Chunk, first_mark: u64, context: &mut Context<'_>) {
+    async fn apply_oversize(&mut self, _port: usize, rows: Chunk, first_mark: u64, context: &mut Context<'_>) {
         let (mut touched, gap) = (Self::new(&self.plan), self.plan.gap);
-        touched.apply(port, rows, context).await;
+        touched.hold(&rows);
         let mut changed: Vec<_> = touched.changes.iter().map(|(_, member)| member.time).collect();
         changed.sort_unstable();
         let is_touched = |(start, end): (&i64, &i64)| {
@@ -147,7 +161,7 @@ impl Keyed for Session {
 
     async fn flush(&mut self, _moment: Option<&Moment>, context: &mut Context<'_>) {
         let mut changes = mem::take(&mut self.changes);
-        self.heap_bytes -= changes.iter().map(|(_, member)| member.entry.len()).sum::<usize>();
+        self.changed_bytes = 0;
         changes.sort_by_key(|(slot, _)| *slot);
         let (gap, mut output, mut bytes) = (self.plan.gap, Vec::new(), 0);
         for of_key in changes.chunk_by(|a, b| a.0 == b.0) {
@@ -185,6 +199,7 @@ impl Keyed for Session {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.keys.memory_bytes() + allocated(&self.windows) + allocated(&self.changes) + self.heap_bytes
+        let changes = allocated(&self.changes) + self.changed_bytes;
+        self.keys.memory_bytes() + allocated(&self.windows) + self.heap_bytes + changes
     }
 }
