@@ -54,6 +54,15 @@ impl Index {
         })
     }
 
+    /// All that it takes to read blocks that have been found. The filters are most of an index.
+    pub fn without_filters(&self) -> Self {
+        let blocks = self.blocks.iter().cloned().map(|mut block| {
+            block.filter = 0..0;
+            block
+        });
+        Self { types: self.types.clone(), blocks: blocks.collect(), words: Vec::new() }
+    }
+
     pub fn memory_bytes(&self) -> usize {
         size_of_val(&self.types[..]) + size_of_val(&self.blocks[..]) + size_of_val(&self.words[..])
     }

@@ -97,7 +97,8 @@ impl Pile {
         })
     }
 
-    pub(crate) fn is_overdue(&self, sizes: &Sizes) -> bool {
+    /// Whether so much waits to be folded that reading it is costly.
+    pub fn is_overdue(&self, sizes: &Sizes) -> bool {
         self.has_backlog(sizes, 3) || self.unsorted_bytes() > OVERDUE_SORTS * sizes.sort_bytes
     }
 

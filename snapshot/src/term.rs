@@ -63,6 +63,8 @@ impl Term {
                     }
                     held += bytes;
                 }
+                // A merge is in the middle of a run of each of its terms, which may be hundreds.
+                let index = if reader.1.is_lookup() { index } else { Arc::new(index.without_filters()) };
                 Result::Ok(stream::iter(batches).map(move |numbers| Ok((run.clone(), index.clone(), numbers))))
             }
         });

@@ -125,6 +125,11 @@ impl<'a> Feed<'a> {
         while self.first_deferred().is_some() {
             self.mark(epoch, scanner.scans().to_vec(), resumes).await;
             resumes = self.first_deferred();
+            // Each actor would hold a part of every run that compaction has yet to merge.
+            let (Incarnation { shared, job, .. }, sizes) = (self.incarnation, self.incarnation.shared.store.sizes());
+            let is_overdue =
+                |last: &Committed, pile| last.pile(job.id, pile).is_some_and(|pile| pile.is_overdue(&sizes));
+            shared.committed.wait(|last| !resumes.is_some_and(|pile| is_overdue(last, pile))).await;
         }
         self.moments.read_watermarks(self.incarnation, epoch).await?;
         self.inlets.send_values(epoch).await;
