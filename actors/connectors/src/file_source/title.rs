@@ -37,7 +37,9 @@ fn by_shape(records: &[FirstRecord], options: &Options) -> Result<usize> {
     let (width, delimiter) = (width(records), records.last().map(|last| last.delimiter));
     let is_title = |record: &&FirstRecord| {
         let is_short = filled(record) == 1 || Some(record.delimiter) != delimiter || 2 * filled(record) <= width;
-        let is_padded = record.filled_width() == 1 && width > 2;
+        // With two columns, `Report,` could be a header, but none has an empty row below it.
+        let stands_apart = records.iter().all(|next| Some(next.start) != record.end);
+        let is_padded = record.filled_width() == 1 && (width > 2 || stands_apart);
         is_padded || (record.fields.len() < width && is_short) || record.fields[0].starts_with("sep=")
     };
     let titles = records.iter().take_while(is_title).count();

@@ -83,6 +83,7 @@ fn a_line_of_totals_is_a_bad_record_and_not_a_row() {
 #[test]
 fn a_title_above_two_columns_is_no_header() {
     assert_eq!(inferred(&[("a.csv", "Report,\nname,n\na,1\nb,2\n")]).unwrap(), "name text, n bigint");
+    assert_eq!(inferred(&[("a.csv", "Report,\n,\nname,city\na,b\n")]).unwrap(), "name text, city text");
 }
 
 #[test]
