@@ -22,12 +22,13 @@ pub(super) fn below_title(text: &str, options: &Options) -> Result<Option<FirstR
 /// How many lines stand above a header that is plain to see: it is all names, the row below it has a value, and each
 /// line above is narrower or half empty.
 fn above_plain_header(records: &[FirstRecord], options: &Options) -> Option<usize> {
+    let width = width(records);
     let is_name = |field: &String| !is_value(field, options) && !MISSING.contains(&&*field.trim().to_lowercase());
     let is_header = |[header, row]: &[FirstRecord; 2]| {
-        header.fields.len() == width(records) && header.fields.iter().all(is_name) && has_value(row, options)
+        header.fields.len() == width && header.fields.iter().all(is_name) && has_value(row, options)
     };
     let is_slight = |record: &FirstRecord| {
-        record.fields.len() < width(records) || (2 * filled(record) <= width(records) && !record.fields[0].is_empty())
+        record.fields.len() < width || (2 * filled(record) <= width && !record.fields[0].is_empty())
     };
     records.array_windows().position(is_header).filter(|titles| records[..*titles].iter().all(is_slight))
 }

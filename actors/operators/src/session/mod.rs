@@ -70,6 +70,10 @@ impl Session {
         self.changes.extend(changes);
     }
 
+    fn held_bytes(&self) -> usize {
+        allocated(&self.changes) + self.changed_bytes
+    }
+
     /// The starts and the ends of stored rows' sessions.
     fn bounds<'a>(&self, rows: &'a Chunk) -> [&'a [i64]; 2] {
         [0, 1].map(|bound| times(&rows.columns()[self.plan.rows.input.len() + bound]))
@@ -135,7 +139,7 @@ impl Keyed for Session {
 
     async fn apply(&mut self, _port: usize, rows: Chunk, context: &mut Context<'_>) {
         self.hold(&rows);
-        if (allocated(&self.changes) + self.changed_bytes) * SWELLING > context.host().allowance() {
+        if self.held_bytes() * SWELLING > context.host().allowance() {
             self.flush(None, context).await;
         }
     }
@@ -199,7 +203,6 @@ impl Keyed for Session {
     }
 
     fn memory_bytes(&self) -> usize {
-        let changes = allocated(&self.changes) + self.changed_bytes;
-        self.keys.memory_bytes() + allocated(&self.windows) + self.heap_bytes + changes
+        self.keys.memory_bytes() + allocated(&self.windows) + self.heap_bytes + self.held_bytes()
     }
 }
