@@ -7,9 +7,10 @@
 //! 4. Sinks are bound, and each name's fate is read off the two catalogs.
 
 mod fates;
-mod relations;
 mod remote;
 mod sinks;
+mod stored;
+mod views;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -190,7 +191,7 @@ impl<'a> Request<'a> {
     }
 
     /// Notes why the job that has this name, if any, will not do.
-    fn explain(&mut self, name: &str, kind: Kind, reason: Option<String>) {
+    fn note_reason(&mut self, name: &str, kind: Kind, reason: Option<String>) {
         let Some(old) = self.current.get(name) else { return };
         let reason = match old.kind() {
             old_kind if old_kind != kind => format!("it was a {old_kind}"),

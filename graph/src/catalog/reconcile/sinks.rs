@@ -15,7 +15,7 @@ impl Request<'_> {
                     self.hold(&old.inputs[0]);
                     return Ok(self.kept(old, sink.clone()));
                 }
-                reason => self.explain(name, Kind::Sink, reason),
+                reason => self.note_reason(name, Kind::Sink, reason),
             }
         }
         // On a view whose columns are about to change, a new sink would fail at the swap. It waits for the new ones.

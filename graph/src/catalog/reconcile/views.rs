@@ -1,59 +1,14 @@
-//! Which job maintains each source, table and view.
+//! Which job maintains each view, and which one answers to its name during a rebuild.
 
 use std::sync::Arc;
 
 use super::{Request, Scope};
 use crate::catalog::{Input, Job, Role, query, shape};
-use crate::{Column, Definition, Error, Kind, Schema, Source, SourceConnector, Table, View, logic};
+use crate::logic::{self, Versions};
+use crate::plan::Plan;
+use crate::{Error, Kind, View};
 
 impl Request<'_> {
-    pub(super) fn table(&mut self, name: &str, table: &Table) -> Result<Job, Error> {
-        let schema = shape::schema(&table.columns, &table.primary_key, table.append_only)?;
-        self.stored(name, table.clone().into(), schema)
-    }
-
-    pub(super) fn source(&mut self, name: &str, source: &Source) -> Result<Job, Error> {
-        let stored = self.current.get(name).filter(|job| job.is_continued_by(source)).map(|job| &job.schema);
-        let inferred = self.facts.inferred.get(name);
-        let known = if self.scope.resets(name) { inferred.or(stored) } else { stored.or(inferred) };
-        let mut columns = source.columns.clone().or(known.map(|known| known.columns.clone())).ok_or_else(|| {
-            Error::new("its columns are not known").with_help(r#"declare them, as in columns = "id bigint, name text""#)
-        })?;
-        let mut key = source.primary_key.clone();
-        if let (SourceConnector::Postgres(_), Some(known)) = (&source.connector, known) {
-            let is_added =
-                |new: &&Column| source.columns.is_none() && known.columns.iter().all(|old| old.name != new.name);
-            columns.extend(inferred.iter().flat_map(|now| &now.columns).filter(is_added).cloned());
-            if key.is_empty() {
-                key = known.key.iter().flatten().map(|place| known.columns[*place].name.clone()).collect();
-            }
-        }
-        let schema = shape::schema(&columns, &key, key.is_empty() && !source.connector.retracts())?;
-        self.stored(name, source.clone().into(), schema)
-    }
-
-    /// The job of a table or a source: the one that exists, if its rows fit `schema`.
-    fn stored(&mut self, name: &str, definition: Definition, schema: Schema) -> Result<Job, Error> {
-        let versions = self.connector_versions(&definition)?;
-        if let Some(&old) = self.current.get(name) {
-            let new_input = match (&old.definition, &definition) {
-                (Definition::Source(old), Definition::Source(new)) => new.connector.break_from(&old.connector),
-                _ => None,
-            };
-            match new_input
-                .or_else(|| logic::changed(&old.versions, &versions))
-                .map_or_else(|| shape::extended(&old.schema, &schema), Err)
-            {
-                Ok(schema) if old.kind() == definition.kind() && !self.scope.resets(name) => {
-                    return Ok(Job { schema: shape::watermarked(schema, &definition)?, ..self.kept(old, definition) });
-                }
-                extended => self.explain(name, definition.kind(), extended.err()),
-            }
-        }
-        let schema = shape::watermarked(schema, &definition)?;
-        Ok(Job { versions, ..self.created(name, definition, schema) })
-    }
-
     pub(super) fn view(&mut self, name: &str, view: &View, inputs: Vec<Input>) -> Result<Job, Error> {
         if let Some(&current) = self.current.get(name) {
             let replacement = self.old.replacement(current.id);
@@ -63,10 +18,14 @@ impl Request<'_> {
                 return Ok(self.kept(job, view.clone()));
             }
             let reason = self.misfit(replacement.unwrap_or(current), view, &inputs);
-            self.explain(name, Kind::View, reason);
+            self.note_reason(name, Kind::View, reason);
         }
         let (plan, versions) = query::plan(view, &inputs, &self.facts.logic)?;
-        Ok(Job { inputs, versions, fingerprint: plan.fingerprint(), ..self.created(name, view.clone(), plan.schema) })
+        Ok(self.created_view(name, view, inputs, plan, versions))
+    }
+
+    fn created_view(&mut self, name: &str, view: &View, inputs: Vec<Input>, plan: Plan, versions: Versions) -> Job {
+        Job { inputs, versions, fingerprint: plan.fingerprint(), ..self.created(name, view.clone(), plan.schema) }
     }
 
     /// Why `job` does not maintain this view of these inputs, if it does not.
@@ -83,8 +42,7 @@ impl Request<'_> {
         if old.emit != view.emit {
             return Some("`emit` changed".into());
         }
-        if let Some(input) = self.lost_watermark(job).or_else(|| gained_watermark(job, view, inputs, &self.facts.logic))
-        {
+        if let Some(input) = self.lost_watermark(job).or_else(|| self.gained_watermark(job, view, inputs)) {
             return Some(format!("the watermark of `{input}` changed"));
         }
         // A graph is applied at every start, and so meets any new planner first: other changes need not plan again.
@@ -100,13 +58,26 @@ impl Request<'_> {
     /// An input whose watermark `job` relies on, and which is no longer on that column. What `job` has let go of on
     /// its word may be needed again, so it cannot take in another epoch.
     fn lost_watermark(&self, job: &Job) -> Option<String> {
-        let has_changed = |input: &&Input| {
+        let has_changed = |input: &Input| {
             self.new.jobs.get(&input.id).is_some_and(|now| now.schema.watermark != input.schema.watermark)
         };
-        let changed: Vec<_> = job.inputs.iter().filter(has_changed).collect();
-        let (plan, _) = changed.first().and_then(|_| query::plan(job.view()?, &job.inputs, &self.facts.logic).ok())?;
+        self.relied_on(job.view()?, &job.inputs, has_changed)
+    }
+
+    /// An input with a watermark that `job` was planned without, and that a new plan would put to use.
+    fn gained_watermark(&self, job: &Job, view: &View, inputs: &[Input]) -> Option<String> {
+        self.relied_on(view, inputs, |input| {
+            job.inputs.iter().any(|old| old.id == input.id && old.schema.watermark != input.schema.watermark)
+        })
+    }
+
+    /// The first input that `has_changed` and whose watermark the view relies on. With no such change it plans nothing.
+    fn relied_on(&self, view: &View, inputs: &[Input], has_changed: impl Fn(&Input) -> bool) -> Option<String> {
+        let mut changed = inputs.iter().filter(|input| has_changed(input)).peekable();
+        changed.peek()?;
+        let (plan, _) = query::plan(view, inputs, &self.facts.logic).ok()?;
         let relied_on = plan.relies_on_watermarks();
-        changed.into_iter().find(|input| relied_on.contains(input.name.as_str())).map(|input| input.name.clone())
+        changed.find(|input| relied_on.contains(input.name.as_str())).map(|input| input.name.clone())
     }
 
     /// Lets each view that has a successor answer until the swap, if all of its inputs remain.
@@ -143,12 +114,7 @@ impl Request<'_> {
         }
         let Ok((plan, versions)) = query::plan(view, &inputs, &self.facts.logic) else { return };
         if shape::same_columns(&plan.schema, &latest.schema) {
-            let mut job = Job {
-                inputs,
-                versions,
-                fingerprint: plan.fingerprint(),
-                ..self.created(name, view.clone(), plan.schema)
-            };
+            let mut job = self.created_view(name, view, inputs, plan, versions);
             job.definition = settings_for(&job, view.clone()).into();
             self.put_before_latest(job);
         }
@@ -169,17 +135,6 @@ impl Request<'_> {
         latest.and_modify(|latest| Arc::make_mut(latest).role = Role::Replacement { of: job.id });
         self.new.insert(job);
     }
-}
-
-/// An input with a watermark that `job` was planned without, and that a new plan would put to use.
-fn gained_watermark(job: &Job, view: &View, inputs: &[Input], logic: &logic::Logic) -> Option<String> {
-    let is_new = |input: &&Input| {
-        job.inputs.iter().any(|old| old.id == input.id && old.schema.watermark != input.schema.watermark)
-    };
-    let gained: Vec<_> = inputs.iter().filter(is_new).collect();
-    let (plan, _) = gained.first().and_then(|_| query::plan(view, inputs, logic).ok())?;
-    let relied_on = plan.relies_on_watermarks();
-    gained.into_iter().find(|input| relied_on.contains(input.name.as_str())).map(|input| input.name.clone())
 }
 
 /// `view` without the settings that only its other version can take.
