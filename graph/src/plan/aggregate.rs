@@ -73,7 +73,7 @@ pub enum Function {
 }
 
 impl Function {
-    /// Its name in SQL.
+    /// Its name in SQL. Fingerprints hold it too, so a new one would rebuild views.
     pub fn name(self) -> &'static str {
         match self {
             Self::Count => "count",

@@ -45,15 +45,8 @@ impl Fragment {
             Step::Combine(aggregate) => format!("combine {}", self.describe_groups(index, aggregate)),
             Step::Aggregate(aggregate) => format!("aggregate {}", self.describe_groups(index, aggregate)),
             Step::Join(join) => {
-                let kind = match join.kind {
-                    JoinKind::Inner if join.left.key.is_empty() => "cross join",
-                    JoinKind::Inner => "inner join",
-                    JoinKind::Left => "left join",
-                    JoinKind::Full => "full join",
-                    JoinKind::Semi => "semi join",
-                    JoinKind::Anti => "anti join",
-                    JoinKind::Mark => "mark join",
-                };
+                let is_cross = join.kind == JoinKind::Inner && join.left.key.is_empty();
+                let kind = if is_cross { "cross join" } else { join.kind.name() };
                 let keys = (join.left.key.iter().zip(&join.right.key).zip(&join.null_safe)).map(
                     |((&left, &right), &null_safe)| {
                         let equals = if null_safe { "is not distinct from" } else { "=" };

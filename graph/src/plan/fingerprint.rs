@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Call, Expiry, Function, JoinKind, Partitions, Plan, SortKey, Step, WindowCall};
+use super::{Call, Expiry, Function, Partitions, Plan, SortKey, Step, WindowCall};
 use crate::Type;
 
 impl Plan {
@@ -14,10 +14,7 @@ impl Plan {
         let mut layout = Layout::default();
         for (fragment_index, fragment) in self.fragments.iter().enumerate() {
             for (step_index, step) in fragment.steps.iter().enumerate() {
-                if !matches!(
-                    step,
-                    Step::Filter(_) | Step::Project(_) | Step::Expand(_) | Step::Repeat(_) | Step::Combine(_)
-                ) {
+                if step.keeps_state() {
                     layout.numbers(&[fragment_index, step_index, fragment.single.into()]);
                     layout.step(step);
                 }
@@ -63,14 +60,7 @@ impl Layout {
                 aggregate.calls.iter().for_each(|call| self.call(call));
             }
             Step::Join(join) => {
-                self.word(match join.kind {
-                    JoinKind::Inner => "inner join",
-                    JoinKind::Left => "left join",
-                    JoinKind::Full => "full join",
-                    JoinKind::Semi => "semi join",
-                    JoinKind::Anti => "anti join",
-                    JoinKind::Mark => "mark join",
-                });
+                self.word(join.kind.name());
                 for side in [&join.left, &join.right] {
                     self.rows(&side.input, &side.key, side.append_only);
                     self.expiry(side.expiry.as_ref());

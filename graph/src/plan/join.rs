@@ -36,6 +36,20 @@ pub enum JoinKind {
     Mark,
 }
 
+impl JoinKind {
+    /// Its name in a plan's text. Fingerprints hold it too, so a new one would rebuild views.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Inner => "inner join",
+            Self::Left => "left join",
+            Self::Full => "full join",
+            Self::Semi => "semi join",
+            Self::Anti => "anti join",
+            Self::Mark => "mark join",
+        }
+    }
+}
+
 /// One input of a join.
 #[derive(Clone, Debug)]
 pub struct JoinSide {

@@ -147,6 +147,13 @@ pub enum Step {
     Custom(Custom),
 }
 
+impl Step {
+    /// Whether it keeps anything from one epoch to the next.
+    fn keeps_state(&self) -> bool {
+        !matches!(self, Self::Filter(_) | Self::Project(_) | Self::Expand(_) | Self::Repeat(_) | Self::Combine(_))
+    }
+}
+
 /// An operator of the embedding program, and what it reads. It emits the key, then the operator's columns.
 #[derive(Clone, Debug)]
 pub struct Custom {

@@ -1,9 +1,10 @@
 //! From SQL text to a [`Plan`].
 //!
-//! DataFusion's parser reads the text. `bind` resolves its names into a tree of relations, with `typing` choosing
-//! PostgreSQL's types and casts and `subquery` turning subqueries into joins; `optimize` places conditions and orders joins; `lower` cuts the tree into fragments.
+//! `sqlparser` reads the text. `bind` resolves its names into a tree of relations, with `typing` choosing PostgreSQL's
+//! types and casts and `subquery` turning subqueries into joins. `optimize` places conditions and orders joins, which
+//! gives a `Tree`. `lower` cuts that into fragments, or `flink` writes it as Flink's SQL.
 //!
-//! DataFusion's own binder is not used, as it changes answers: after `z left join a using (k)` its `*` gives `a.k`,
+//! DataFusion's binder is not used, as it changes answers: after `z left join a using (k)` its `*` gives `a.k`,
 //! which is NULL for a row with no match. It also refuses `select k, k`, and its types are not PostgreSQL's.
 
 mod bind;
@@ -35,24 +36,20 @@ use sqlparser::ast;
 use self::bind::{Binder, Bound, Purpose};
 pub use self::error::SqlError;
 pub use self::parameter::Parameter;
+pub(crate) use self::parse::normalize;
 pub use self::prepared::{Lookup, Sought};
-use self::relation::Relation;
+use self::relation::{ColumnId, Columns, Relation};
 pub use self::request::{Planned, Request};
 pub use self::system::mentions_system;
 use crate::Schema;
 use crate::logic::{Logic, Versions};
-use crate::plan::{Plan, Query};
+use crate::plan::Plan;
 
 type Result<T> = std::result::Result<T, SqlError>;
 
 /// The relations that a `select` reads, each once, in order, with unquoted names in lower case.
-pub fn references(sql: &str) -> Result<Vec<String>> {
+pub(crate) fn references(sql: &str) -> Result<Vec<String>> {
     parse::with_query(sql, references::of)
-}
-
-/// A text that is the same for two statements if they differ only in layout, comments and the case of unquoted words.
-pub fn normalize(sql: &str) -> Result<String> {
-    parse::normalize(sql)
 }
 
 /// Plans a view over relations with these schemas.
@@ -61,7 +58,7 @@ pub fn plan_view(sql: &str, schemas: &BTreeMap<String, Schema>) -> Result<Plan> 
 }
 
 /// As [`plan_view`], with a program's functions. It also gives the versions of those that are called.
-pub fn plan_view_with(sql: &str, schemas: &BTreeMap<String, Schema>, logic: &Logic) -> Result<(Plan, Versions)> {
+pub(crate) fn plan_view_with(sql: &str, schemas: &BTreeMap<String, Schema>, logic: &Logic) -> Result<(Plan, Versions)> {
     parse::with_query(sql, |query| {
         let mut binder = Binder::new(schemas, logic, Purpose::View);
         let bound = binder.statement(query)?;
@@ -72,32 +69,29 @@ pub fn plan_view_with(sql: &str, schemas: &BTreeMap<String, Schema>, logic: &Log
                 .at(item.location));
         }
         let versions = std::mem::take(&mut binder.versions);
-        Ok((plan(binder, bound, Purpose::View, |_| {})?, versions))
+        Ok((lower::lower(Tree::new(binder, bound)?, Purpose::View), versions))
     })
 }
 
-/// Plans a one-shot query. `$1`, `$2`, … are the `params`, which take their types from where they are used.
-///
-/// `now` is what `now()` gives, in microseconds since 1970.
-pub fn plan_query(
-    sql: &str,
-    params: &[serde_json::Value],
-    now: i64,
-    schemas: &BTreeMap<String, Schema>,
-) -> Result<Query> {
-    let parameters: Vec<_> = params.iter().cloned().map(Parameter::Json).collect();
-    Ok(Request { parameters: &parameters, now, ..Request::new(sql, schemas, &Logic::default()) }.plan()?.query)
+/// A statement with its conditions in their places and its joins in order.
+struct Tree {
+    relation: Relation,
+    columns: Columns,
+    /// The columns that it gives.
+    output: Vec<ColumnId>,
+    /// What it calls them.
+    names: Vec<String>,
 }
 
-/// Plans a statement, and lets `inspect` see it once its conditions are in their places.
-fn plan(binder: Binder, bound: Bound, purpose: Purpose, inspect: impl FnOnce(&Relation)) -> Result<Plan> {
-    let mut columns = binder.columns;
-    let names = bound.items.iter().map(|item| item.name.clone()).collect();
-    let (relation, output) = bound.into_relation(&mut columns);
-    let relation = optimize::optimize(relation, &mut columns);
-    binder.clock.map_or(Ok(()), |location| now::check(&relation, location))?;
-    inspect(&relation);
-    Ok(lower::lower(relation, &output, names, &mut columns, purpose))
+impl Tree {
+    fn new(binder: Binder, bound: Bound) -> Result<Self> {
+        let mut columns = binder.columns;
+        let names = bound.items.iter().map(|item| item.name.clone()).collect();
+        let (relation, output) = bound.into_relation(&mut columns);
+        let relation = optimize::optimize(relation, &mut columns);
+        binder.clock.map_or(Ok(()), |location| now::check(&relation, location))?;
+        Ok(Self { relation, columns, output, names })
+    }
 }
 
 /// An identifier's name: as written if it is quoted, and otherwise in lower case.

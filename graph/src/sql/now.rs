@@ -38,7 +38,7 @@ pub(super) fn check(relation: &Relation, location: Location) -> Result<()> {
             continue;
         };
         let has_months = |part: &Expr| as_interval(part).is_some_and(|interval| interval.months != 0);
-        let help = if is_filter && terms::parts(expr).any(has_months) {
+        let help = if is_filter && expr.parts().any(has_months) {
             "`now()` less a month goes back at the end of some months: count in days, or from `current_date`"
         } else if is_filter {
             "put the row's values on one side, and `now()` on the other with only constants: `at + ttl > now()`"
@@ -89,7 +89,7 @@ fn with_exceptions(choices: &[Expr]) -> Option<Crossing> {
     let [timed] = &timed[..] else { return None };
     let Crossing { value, comparison, bound } =
         crossing(timed).filter(|timed| timed.comparison != Comparison::Equal)?;
-    if !matches!(value.ty(), Type::Date | Type::Timestamp | Type::Timestamptz) {
+    if !typing::is_instant(value.ty()) {
         return None;
     }
     let far = typing::text(if terms::is_above(comparison) { "9999-12-31" } else { "0001-01-01" });
@@ -98,7 +98,6 @@ fn with_exceptions(choices: &[Expr]) -> Option<Crossing> {
 }
 
 fn never_falls(bound: &Expr) -> bool {
-    let is_instant = |ty: &Type| matches!(ty, Type::Date | Type::Timestamp | Type::Timestamptz);
     let is_constant = |expr: &Expr| expr.as_constant().is_some();
     let is_positive = |number: &Expr| {
         let positive = typing::compare(Comparison::Greater, number.clone(), terms::bigint(0));
@@ -107,7 +106,7 @@ fn never_falls(bound: &Expr) -> bool {
     match (bound.operation(), bound.arguments()) {
         (Operation::Placeholder { .. }, _) => placeholder_id(bound) == Some(NOW),
         (Operation::Cast, [inner]) => {
-            let keeps_order = is_instant(bound.ty()) || typing::numeric(bound.clone(), "").is_ok();
+            let keeps_order = typing::is_instant(bound.ty()) || typing::is_number(bound.ty());
             keeps_order && never_falls(inner)
         }
         (Operation::Arithmetic(Arithmetic::Add | Arithmetic::Subtract), [inner, span]) if is_constant(span) => {

@@ -38,7 +38,8 @@ pub(super) fn with_query_mut<T>(sql: &str, work: impl FnOnce(&mut Query) -> Resu
     stacker::maybe_grow(stack, stack, || work(&mut *parse(tokens)?))
 }
 
-pub(super) fn normalize(sql: &str) -> Result<String> {
+/// A text that is the same for two statements if they differ only in layout, comments and the case of unquoted words.
+pub(crate) fn normalize(sql: &str) -> Result<String> {
     let spell = |token: TokenWithSpan| match token.token {
         Token::Word(word) if word.quote_style.is_none() => word.value.to_lowercase(),
         Token::Word(word) => format!("\"{}\"", word.value.replace('"', "\"\"")),

@@ -8,7 +8,7 @@ use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 
 use super::bind::{Binder, Purpose};
-use super::{Parameter, Result, SqlError, lookup, parse, references, system, typing};
+use super::{Parameter, Result, SqlError, Tree, lookup, lower, parse, references, system, typing};
 use crate::logic::Logic;
 use crate::plan::Query;
 use crate::{Schema, Type};
@@ -77,8 +77,9 @@ impl<'a> Request<'a> {
         for term in std::mem::take(&mut bound.order) {
             order.push(term.on(bound.position_or_push(term.value.clone())));
         }
-        let mut lookups = BTreeMap::new();
-        let plan = super::plan(binder, bound, purpose, |relation| lookups = lookup::lookups(relation))?;
+        let tree = Tree::new(binder, bound)?;
+        let lookups = lookup::lookups(&tree.relation);
+        let plan = lower::lower(tree, purpose);
         Ok(Planned {
             query: Query { columns: plan.schema.columns[..shown].to_vec(), plan, order, offset, limit, lookups },
             references: references::of(query)?,

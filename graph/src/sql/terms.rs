@@ -89,19 +89,13 @@ pub(super) fn as_interval(expr: &Expr) -> Option<IntervalMonthDayNano> {
     expr.as_constant()?.as_primitive_opt::<IntervalMonthDayNanoType>()?.iter().next()?
 }
 
-/// The expression and all that it is made of.
-pub(super) fn parts(expr: &Expr) -> impl Iterator<Item = &Expr> {
-    let mut pending = vec![expr];
-    std::iter::from_fn(move || pending.pop().inspect(|expr| pending.extend(expr.arguments())))
-}
-
 pub(super) fn placeholder_id(expr: &Expr) -> Option<ColumnId> {
     if let Operation::Placeholder { id, .. } = expr.operation() { Some(*id) } else { None }
 }
 
 /// The ids of the columns and placeholders in it.
 pub(super) fn ids(expr: &Expr) -> impl Iterator<Item = ColumnId> {
-    parts(expr).filter_map(|part| part.as_column().or_else(|| placeholder_id(part)))
+    expr.parts().filter_map(|part| part.as_column().or_else(|| placeholder_id(part)))
 }
 
 pub(super) fn reads_columns(expr: &Expr) -> bool {
@@ -152,7 +146,7 @@ pub(super) fn is_risky(expr: &Expr) -> bool {
         ) => part.is_fallible(),
         _ => false,
     };
-    expr.is_fallible() && parts(expr).any(fails)
+    expr.is_fallible() && expr.parts().any(fails)
 }
 
 /// A comparison read from the left and from the right: `a < b`, then `b > a`. Nothing for another condition.

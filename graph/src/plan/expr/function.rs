@@ -102,7 +102,7 @@ impl LibraryFunction {
         if !matches!(self.name(), "repeat" | "lpad" | "rpad" | "replace") {
             return Ok(());
         }
-        let place = |index: usize, row| if arguments[index].constant { 0 } else { row };
+        let place = |index: usize, row| arguments[index].place(row);
         let text = |index: usize, row| {
             arguments[index].array.as_string_opt::<i32>().map_or("", |texts| texts.value(place(index, row)))
         };
@@ -131,9 +131,8 @@ impl LibraryFunction {
     fn check_domain(&self, arguments: &[Value], result: &ArrayRef) -> Result<(), EvalError> {
         let Some(results) = result.as_primitive_opt::<Float64Type>() else { return Ok(()) };
         for row in (0..results.len()).filter(|&row| !results.value(row).is_finite() && results.is_valid(row)) {
-            let number = |argument: &Value| {
-                Some(argument.array.as_primitive_opt::<Float64Type>()?.value(if argument.constant { 0 } else { row }))
-            };
+            let number =
+                |argument: &Value| Some(argument.array.as_primitive_opt::<Float64Type>()?.value(argument.place(row)));
             let numbers: Vec<_> = arguments.iter().filter_map(number).collect();
             if numbers.iter().all(|number| number.is_finite()) {
                 let numbers: Vec<_> = numbers.iter().map(f64::to_string).collect();

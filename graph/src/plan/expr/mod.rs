@@ -208,11 +208,15 @@ impl Expr {
         }
     }
 
+    /// It, and all that it is made of.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|expr| pending.extend(expr.arguments())))
+    }
+
     /// The columns that it reads, with repeats.
     pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
-        let mut pending = vec![self];
-        let nodes = std::iter::from_fn(move || pending.pop().inspect(|expr| pending.extend(expr.arguments.iter())));
-        nodes.filter_map(Self::as_column)
+        self.parts().filter_map(Self::as_column)
     }
 
     /// Replaces each outermost part for which `replacement` gives something.

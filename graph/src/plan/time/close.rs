@@ -17,9 +17,7 @@ pub(super) fn hold_back<'a>(
     inputs: &BTreeMap<String, Schema>,
 ) -> Result<(Stream, &'a mut [Step]), Error> {
     let mut last = plan.fragments.pop().expect("a plan has a fragment");
-    let is_stateless =
-        |step: &Step| matches!(step, Step::Filter(_) | Step::Project(_) | Step::Expand(_) | Step::Repeat(_));
-    let first = last.steps.iter().rposition(|step| !is_stateless(step)).map_or(0, |stateful| stateful + 1);
+    let first = last.steps.iter().rposition(Step::keeps_state).map_or(0, |stateful| stateful + 1);
     // The view need not show its window, so the column is also sought before the last projections.
     let candidates = (first..places.len()).rev().flat_map(|place| {
         let columns = places[place].columns.iter().enumerate();

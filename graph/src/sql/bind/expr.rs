@@ -251,19 +251,33 @@ impl<'a> Binder<'a> {
     }
 }
 
+pub(super) fn comparison(operator: &Binary) -> Option<Comparison> {
+    Some(match operator {
+        Binary::Eq => Comparison::Equal,
+        Binary::NotEq => Comparison::NotEqual,
+        Binary::Lt => Comparison::Less,
+        Binary::LtEq => Comparison::LessOrEqual,
+        Binary::Gt => Comparison::Greater,
+        Binary::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
+/// The comparison that comes before `any` or `all`.
+pub(super) fn quantified_comparison(operator: &Binary) -> Result<Comparison> {
+    comparison(operator).ok_or_else(|| SqlError::unsupported(format_args!("`{operator}` with `any` or `all`")))
+}
+
 fn binary(operator: &Binary, left: Expr, right: Expr) -> Result<Expr> {
+    if let Some(comparison) = comparison(operator) {
+        return typing::compare(comparison, left, right);
+    }
     match operator {
         Binary::Plus => typing::arithmetic(Arithmetic::Add, left, right),
         Binary::Minus => typing::arithmetic(Arithmetic::Subtract, left, right),
         Binary::Multiply => typing::arithmetic(Arithmetic::Multiply, left, right),
         Binary::Divide => typing::arithmetic(Arithmetic::Divide, left, right),
         Binary::Modulo => typing::arithmetic(Arithmetic::Modulo, left, right),
-        Binary::Eq => typing::compare(Comparison::Equal, left, right),
-        Binary::NotEq => typing::compare(Comparison::NotEqual, left, right),
-        Binary::Lt => typing::compare(Comparison::Less, left, right),
-        Binary::LtEq => typing::compare(Comparison::LessOrEqual, left, right),
-        Binary::Gt => typing::compare(Comparison::Greater, left, right),
-        Binary::GtEq => typing::compare(Comparison::GreaterOrEqual, left, right),
         Binary::StringConcat => typing::concatenate(left, right),
         Binary::PGExp => typing::call("power", vec![left, right]),
         Binary::PGStartsWith => typing::call("starts_with", vec![left, right]),

@@ -9,6 +9,7 @@ mod from;
 mod group;
 mod grouping;
 mod join;
+mod naming;
 mod outer;
 mod query;
 mod row;
@@ -16,6 +17,7 @@ mod scope;
 mod select;
 mod set;
 mod set_operation;
+mod subquery;
 mod time;
 mod value;
 mod window;
@@ -26,6 +28,7 @@ use sqlparser::ast;
 use sqlparser::tokenizer::Location;
 
 pub(super) use self::from::relation_name;
+use self::naming::UNNAMED;
 use self::outer::Level;
 pub(super) use self::scope::matching;
 pub(super) use self::set::returns_set;
@@ -109,9 +112,6 @@ impl Bound {
         (self.input.extend(computed), ids)
     }
 }
-
-/// PostgreSQL's name for a column that has none.
-const UNNAMED: &str = "?column?";
 
 pub(super) struct Binder<'a> {
     schemas: &'a BTreeMap<String, Schema>,
@@ -203,7 +203,7 @@ impl<'a> Binder<'a> {
 
     /// The calls in `expr` that have yet to be worked out, each with its placeholder.
     fn pending_in<'e>(&self, expr: &'e Expr) -> impl Iterator<Item = (ColumnId, &'e Expr, &Pending)> {
-        let parts = (!self.pending.is_empty()).then(|| terms::parts(expr)).into_iter().flatten();
+        let parts = (!self.pending.is_empty()).then(|| expr.parts()).into_iter().flatten();
         parts.filter_map(|part| {
             let id = terms::placeholder_id(part)?;
             Some((id, part, self.pending.get(&id)?))

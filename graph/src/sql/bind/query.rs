@@ -29,11 +29,8 @@ impl<'a> Binder<'a> {
         for definition in query.with.iter().flat_map(|with| &with.cte_tables) {
             let name = fold(&definition.alias.name);
             if self.ctes[outer..].iter().any(|cte| cte.name == name) {
-                return Err(SqlError::new(format!("`with` defines `{name}` twice")).at(definition
-                    .alias
-                    .name
-                    .span
-                    .start));
+                let location = definition.alias.name.span.start;
+                return Err(SqlError::new(format!("`with` defines `{name}` twice")).at(location));
             }
             self.ctes.push(Cte { name, definition, outer: self.outer.len(), read: false });
         }
@@ -102,7 +99,7 @@ impl<'a> Binder<'a> {
         }
         let item = |(value, number)| Item { name: format!("column{number}"), value, location: Location::empty() };
         let is_late = |part: &Expr| matches!(part.operation(), Operation::Placeholder { .. });
-        if rows.iter().flatten().flat_map(terms::parts).any(is_late) {
+        if rows.iter().flatten().flat_map(Expr::parts).any(is_late) {
             // Each row is then a `select` of its own.
             self.budget.spend(rows.len(), 0)?;
             let mut parts = Vec::new();

@@ -3,8 +3,7 @@
 use sqlparser::ast::Expr as Syntax;
 
 use super::Binder;
-use super::expr::Context;
-use super::value::comparison;
+use super::expr::{Context, comparison, quantified_comparison};
 use crate::plan::Expr;
 use crate::plan::expr::Comparison;
 use crate::sql::{Result, SqlError, terms, typing};
@@ -20,7 +19,7 @@ impl<'a> Binder<'a> {
             }
             Syntax::AnyOp { left, compare_op, right, .. } | Syntax::AllOp { left, compare_op, right } => {
                 let Syntax::Subquery(query) = &**right else { return Ok(None) };
-                let (comparison, is_all) = (comparison(compare_op)?, matches!(syntax, Syntax::AllOp { .. }));
+                let (comparison, is_all) = (quantified_comparison(compare_op)?, matches!(syntax, Syntax::AllOp { .. }));
                 let comparison = if is_all { terms::negated(comparison) } else { comparison };
                 let left = self.row(left, context)?;
                 (self.any(left, comparison, query, context)?, is_all)
@@ -35,7 +34,7 @@ impl<'a> Binder<'a> {
                 (same, matches!(syntax, Syntax::IsDistinctFrom(..)))
             }
             Syntax::BinaryOp { left, op, right } if is_row(left) && is_row(right) => {
-                let Ok(comparison) = comparison(op) else { return Ok(None) };
+                let Some(comparison) = comparison(op) else { return Ok(None) };
                 (compare_rows(comparison, self.row(left, context)?, self.row(right, context)?)?, false)
             }
             _ => return Ok(None),

@@ -146,8 +146,7 @@ fn typed(name: &str, mut arguments: Vec<Expr>) -> Result<(SetCall, Type)> {
 
 fn series(mut arguments: Vec<Expr>) -> Result<Vec<Expr>> {
     const NAME: &str = "generate_series";
-    let is_instant = |value: &Expr| matches!(value.ty(), Type::Date | Type::Timestamp | Type::Timestamptz);
-    if arguments.iter().any(|value| is_instant(value) || *value.ty() == Type::Interval) {
+    if arguments.iter().any(|value| typing::is_instant(value.ty()) || *value.ty() == Type::Interval) {
         let step = typing::cast(arguments.remove(2), &Type::Interval)?;
         // As in PostgreSQL, dates count as times in the session's zone.
         let is_local = arguments.iter().any(|value| *value.ty() == Type::Timestamp)

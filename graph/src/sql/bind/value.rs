@@ -3,9 +3,8 @@
 use sqlparser::ast::{AccessExpr, BinaryOperator as Binary, Expr as Syntax, Subscript};
 
 use super::Binder;
-use super::expr::Context;
+use super::expr::{Context, quantified_comparison};
 use crate::plan::Expr;
-use crate::plan::expr::Comparison;
 use crate::sql::{Result, SqlError, typing};
 
 /// Gives an operator, named by its symbol, its type.
@@ -23,7 +22,7 @@ impl<'a> Binder<'a> {
             Syntax::AnyOp { left, compare_op, right, .. } | Syntax::AllOp { left, compare_op, right }
                 if !matches!(**right, Syntax::Subquery(_)) =>
             {
-                let (comparison, all) = (comparison(compare_op)?, matches!(syntax, Syntax::AllOp { .. }));
+                let (comparison, all) = (quantified_comparison(compare_op)?, matches!(syntax, Syntax::AllOp { .. }));
                 typing::quantified(comparison, all, self.expr(left, context)?, self.expr(right, context)?)
             }
             Syntax::BinaryOp { left, op, right } => {
@@ -85,16 +84,4 @@ impl<'a> Binder<'a> {
         }
         Ok(value)
     }
-}
-
-pub(super) fn comparison(operator: &Binary) -> Result<Comparison> {
-    Ok(match operator {
-        Binary::Eq => Comparison::Equal,
-        Binary::NotEq => Comparison::NotEqual,
-        Binary::Lt => Comparison::Less,
-        Binary::LtEq => Comparison::LessOrEqual,
-        Binary::Gt => Comparison::Greater,
-        Binary::GtEq => Comparison::GreaterOrEqual,
-        other => return Err(SqlError::unsupported(format_args!("`{other}` with `any` or `all`"))),
-    })
 }

@@ -9,6 +9,7 @@ use crate::flink::spelling::{cast, failure, in_regex, list, literal, type_name};
 use crate::flink::values::{parsed, shown};
 use crate::plan::Expr;
 use crate::plan::expr::{Operation, digits};
+use crate::sql::typing::is_number;
 
 /// A check repeats its operands, so the text can double with each level of nesting.
 const MAX_BYTES: usize = 256 << 10;
@@ -51,7 +52,7 @@ impl Query<'_> {
         match (value.operation(), arguments) {
             (Operation::Column { index, .. }, _) => Ok(self.name(*index)),
             (Operation::Constant(_) | Operation::Untyped(_), _) => constant(value),
-            (Operation::Arithmetic(operator), [left, right]) if number::is_number(left.ty()) => {
+            (Operation::Arithmetic(operator), [left, right]) if is_number(left.ty()) => {
                 self.arithmetic(*operator, left, right, value)
             }
             (Operation::Arithmetic(operator), [left, right]) => self.moved(*operator, left, right),

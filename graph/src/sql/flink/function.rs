@@ -9,6 +9,7 @@ use crate::flink::Refusal;
 use crate::flink::spelling::{cast, list};
 use crate::flink::values::{finite, narrowed};
 use crate::plan::Expr;
+use crate::sql::typing::is_float;
 
 impl Query<'_> {
     pub(super) fn function(&self, name: &str, arguments: &[Expr], ty: &Type) -> Result {
@@ -47,7 +48,6 @@ impl Query<'_> {
             arguments.get(index).and_then(text_of)?.parse::<i32>().ok().filter(|count| *count >= least)
         };
         let is_filled = |index: usize| text_of(&arguments[index]).is_some_and(|text| !text.is_empty());
-        let is_float = matches!(ty, Type::Real | Type::Double);
         Ok(match (name, &values[..]) {
             ("lower" | "upper" | "md5" | "btrim" | "ltrim" | "rtrim", _) => Some(call(&name.to_uppercase())),
             ("character_length", _) => Some(call("CHAR_LENGTH")),
@@ -79,7 +79,9 @@ impl Query<'_> {
                     |a: String, b: String| format!("CASE WHEN {a} IS NULL OR {b} {sign} {a} THEN {b} ELSE {a} END");
                 arguments.iter().map(|value| self.typed(value)).collect::<Result<Vec<_>>>()?.into_iter().reduce(pick)
             }
-            ("floor" | "ceil" | "sqrt", [_]) if is_float => Some(finite(&cast(&call(&name.to_uppercase()), ty)?, ty)?),
+            ("floor" | "ceil" | "sqrt", [_]) if is_float(ty) => {
+                Some(finite(&cast(&call(&name.to_uppercase()), ty)?, ty)?)
+            }
             ("floor" | "ceil", [_]) => Some(narrowed(&call(&name.to_uppercase()), ty)?),
             ("signum", [_]) => Some(cast(&call("SIGN"), ty)?),
             _ => None,

@@ -19,8 +19,8 @@ use arrow::array::ArrayRef;
 
 use self::window::Closing;
 use super::bind::{Binder, Purpose};
-use super::relation::{ColumnId, Columns, Computed, Relation};
-use super::{optimize, parse};
+use super::relation::{ColumnId, Columns, Computed, Needed, Relation, with, with_reads};
+use super::{Tree, parse};
 use crate::flink::Refusal;
 use crate::flink::spelling::{self, list};
 use crate::logic::Logic;
@@ -29,26 +29,19 @@ use crate::{Emit, Schema};
 
 type Result<T = String> = std::result::Result<T, Refusal>;
 
-type Needed = BTreeSet<ColumnId>;
-
 /// The query of a view that has been checked on the same `schemas`. `timed` names the sources that have a watermark.
 pub(crate) fn translate(sql: &str, schemas: &BTreeMap<String, Schema>, emit: Emit, timed: &BTreeSet<&str>) -> Result {
     let translated = parse::with_query(sql, |query| {
         let logic = Logic::default();
         let mut binder = Binder::new(schemas, &logic, Purpose::View);
         let bound = binder.statement(query)?;
-        let (mut columns, names): (_, Vec<_>) =
-            (binder.columns, bound.items.iter().map(|item| item.name.clone()).collect());
-        let (relation, output) = bound.into_relation(&mut columns);
-        let relation = optimize::optimize(relation, &mut columns);
+        let Tree { relation, columns, output, names } = Tree::new(binder, bound)?;
         let mut query = Query { columns, schemas, values: values_in(&relation), closing: None, steps: Vec::new() };
-        if emit == Emit::OnClose {
-            query.closing = match query.closing_of(&relation, timed) {
-                Ok(closing) => Some(closing),
-                Err(refusal) => return Ok(Err(refusal)),
-            };
-        }
-        Ok(query.finish(relation, &output, &names))
+        let closing = (emit == Emit::OnClose).then(|| query.closing_of(&relation, timed)).transpose();
+        Ok(closing.and_then(|closing| {
+            query.closing = closing;
+            query.finish(relation, &output, &names)
+        }))
     });
     translated.map_err(|error| Refusal::new(format!("SQL with a fault ({error})")))?
 }
@@ -198,12 +191,4 @@ impl Query<'_> {
         let word: String = self.columns.name(id).chars().take_while(in_word).take(24).collect();
         format!("{}_c{id}", if word.is_empty() { "value" } else { &word })
     }
-}
-
-fn with(needed: &Needed, more: impl IntoIterator<Item = ColumnId>) -> Needed {
-    needed.iter().copied().chain(more).collect()
-}
-
-fn with_reads<'a>(needed: &Needed, exprs: impl IntoIterator<Item = &'a Expr>) -> Needed {
-    with(needed, exprs.into_iter().flat_map(Expr::columns))
 }

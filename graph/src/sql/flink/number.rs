@@ -10,6 +10,7 @@ use crate::flink::spelling::{cast, failure};
 use crate::flink::values::{digits_of, finite, from_digits, narrowed};
 use crate::plan::Expr;
 use crate::plan::expr::{Arithmetic, MAX_DIGITS, Operation, digits};
+use crate::sql::typing::{is_float, is_integer};
 
 pub(super) const WHOLE: Type = widest(0);
 
@@ -18,18 +19,6 @@ const FEWEST_PLACES: i32 = 6;
 
 pub(super) const fn widest(scale: i32) -> Type {
     Type::Decimal { precision: MAX_DIGITS as u8, scale: scale as i8 }
-}
-
-pub(super) fn is_number(ty: &Type) -> bool {
-    is_float(ty) || digits(ty).is_some()
-}
-
-fn is_float(ty: &Type) -> bool {
-    matches!(ty, Type::Real | Type::Double)
-}
-
-fn is_integer(ty: &Type) -> bool {
-    matches!(ty, Type::Smallint | Type::Int | Type::Bigint)
 }
 
 impl Query<'_> {

@@ -5,7 +5,7 @@ use super::{Lowering, Needed, threshold};
 use crate::plan::{Expr, Join, JoinKind, JoinSide, Step};
 use crate::sql::relation::JoinNode;
 
-impl Lowering<'_> {
+impl Lowering {
     pub(super) fn join(&mut self, mut join: JoinNode, needed: &Needed) -> Stream {
         if let Some(crossing) = threshold::take_crossing(&mut join, needed) {
             return self.bounded_by_row(join, crossing, needed);

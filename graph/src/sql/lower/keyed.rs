@@ -8,7 +8,7 @@ use crate::sql::relation::{ColumnId, OrderedNode, Relation, Work, call_columns, 
 /// A top-N of no more rows than this numbers them itself, by reading all of a partition that has changed.
 const MAX_NUMBERED: u64 = 64;
 
-impl Lowering<'_> {
+impl Lowering {
     pub(super) fn aggregate(&mut self, input: Relation, key: Vec<ColumnId>, calls: Vec<(ColumnId, Call)>) -> Stream {
         let (outputs, mut calls): (Vec<_>, Vec<_>) = calls.into_iter().unzip();
         let mut read: Vec<_> =

@@ -5,40 +5,31 @@ mod keyed;
 mod stream;
 mod threshold;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 
 use self::stream::{Stream, locate, place};
 use super::bind::Purpose;
-use super::now;
-use super::relation::{ColumnId, Columns, Computed, Relation, set_columns};
-use crate::plan::{Edge, Expand, Expr, Fragment, Origin, Plan, Route, Set, Step};
+use super::relation::{ColumnId, Columns, Computed, Needed, Relation, set_columns, with, with_reads};
+use super::{Tree, now};
+use crate::plan::{Edge, Expand, Fragment, Origin, Plan, Route, Set, Step};
 use crate::{Column, Schema};
 
-type Needed = BTreeSet<ColumnId>;
-
-/// The plan that emits the `output` columns of `relation`, under these names.
-pub(super) fn lower(
-    relation: Relation,
-    output: &[ColumnId],
-    names: Vec<String>,
-    columns: &mut Columns,
-    purpose: Purpose,
-) -> Plan {
+pub(super) fn lower(Tree { relation, columns, output, names }: Tree, purpose: Purpose) -> Plan {
     let position = |id: &ColumnId| output.iter().position(|column| column == id);
     let key = relation.key().filter(|key| !key.is_empty()).and_then(|key| key.iter().map(position).collect());
-    let mut lowering = Lowering { columns, one_shot: matches!(purpose, Purpose::Query { .. }), fragments: Vec::new() };
-    let stream = lowering.exactly(relation, output);
+    let one_shot = matches!(purpose, Purpose::Query { .. });
+    let mut lowering = Lowering { columns, one_shot, fragments: Vec::new() };
+    let stream = lowering.exactly(relation, &output);
     let column = |(name, &id): (&String, &ColumnId)| Column::new(name, lowering.columns.ty(id).clone());
-    let columns = names.iter().zip(output).map(column).collect();
+    let columns = names.iter().zip(&output).map(column).collect();
     let schema = Schema { columns, key, append_only: stream.append_only, watermark: None };
     let mut last = match <[_; 1]>::try_from(stream.open) {
         Ok([only]) => only,
         Err(branches) => {
             let edges = lowering.close(branches, &[], 0);
-            lowering.start(edges, false, output)
+            lowering.start(edges, false, &output)
         }
     };
     last.names.pop();
@@ -47,14 +38,14 @@ pub(super) fn lower(
     Plan { schema, fragments: lowering.fragments, watermark: None }
 }
 
-struct Lowering<'a> {
-    columns: &'a mut Columns,
+struct Lowering {
+    columns: Columns,
     /// A query reads contents and sees one barrier, so neither its inputs nor its aggregates retract.
     one_shot: bool,
     fragments: Vec<Fragment>,
 }
 
-impl Lowering<'_> {
+impl Lowering {
     /// A stream with at least those of the relation's columns that are `needed`.
     fn lower(&mut self, relation: Relation, needed: &Needed) -> Stream {
         match relation {
@@ -102,7 +93,7 @@ impl Lowering<'_> {
 
     /// A stream with no columns but those that are `needed` or `read`, for a step that keeps or multiplies its rows.
     fn narrowly(&mut self, relation: Relation, needed: &Needed, read: impl IntoIterator<Item = ColumnId>) -> Stream {
-        let needed = needed.iter().copied().chain(read).collect();
+        let needed = with(needed, read);
         let mut stream = self.lower(relation, &needed);
         let kept: Vec<_> = stream.columns.iter().copied().filter(|id| needed.contains(id)).collect();
         self.select(&mut stream, &kept);
@@ -162,8 +153,4 @@ impl Lowering<'_> {
         }
         union
     }
-}
-
-fn with_reads<'a>(needed: &Needed, exprs: impl IntoIterator<Item = &'a Expr>) -> Needed {
-    needed.iter().copied().chain(exprs.into_iter().flat_map(Expr::columns)).collect()
 }

@@ -25,7 +25,7 @@ impl Stream {
     }
 }
 
-impl Lowering<'_> {
+impl Lowering {
     /// Narrows and reorders a stream's columns, with no new step where the last one or the scan can do it.
     pub(super) fn select(&self, stream: &mut Stream, columns: &[ColumnId]) {
         if stream.columns == columns {

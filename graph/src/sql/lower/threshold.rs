@@ -36,7 +36,7 @@ pub(super) fn take_crossing(join: &mut JoinNode, needed: &Needed) -> Option<Cros
     Some(crossing)
 }
 
-impl Lowering<'_> {
+impl Lowering {
     pub(super) fn bounded_by_row(&mut self, join: JoinNode, crossing: Crossing, needed: &Needed) -> Stream {
         let (rows, value) = self.with_value(join.left.filter(join.conditions), crossing.value, needed);
         let mut edges = self.close(rows.open, &[], 0);

@@ -1,5 +1,6 @@
 //! The ids of a statement's columns.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::Type;
@@ -11,6 +12,17 @@ pub(in crate::sql) type ColumnId = usize;
 
 /// New columns and their values.
 pub(in crate::sql) type Computed = Vec<(ColumnId, Expr)>;
+
+/// The columns of a relation that are read further on.
+pub(in crate::sql) type Needed = BTreeSet<ColumnId>;
+
+pub(in crate::sql) fn with(needed: &Needed, more: impl IntoIterator<Item = ColumnId>) -> Needed {
+    needed.iter().copied().chain(more).collect()
+}
+
+pub(in crate::sql) fn with_reads<'a>(needed: &Needed, exprs: impl IntoIterator<Item = &'a Expr>) -> Needed {
+    with(needed, exprs.into_iter().flat_map(Expr::columns))
+}
 
 /// The name and type of each id. Placeholders take their ids from here too.
 #[derive(Default)]

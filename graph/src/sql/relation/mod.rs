@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 use arrow::array::ArrayRef;
 
-pub(super) use self::columns::{ColumnId, Columns, Computed};
+pub(super) use self::columns::{ColumnId, Columns, Computed, Needed, with, with_reads};
 pub(super) use self::copy::Reusable;
 pub(super) use self::walk::{call_columns, set_columns, window_columns};
 use crate::plan::{Call, Expr, JoinKind, Ranking, Set, SortKey, WindowCall};

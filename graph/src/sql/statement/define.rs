@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use arrow::array::{Array, AsArray};
-use arrow::datatypes::IntervalMonthDayNanoType;
 use serde_json::{Value, json};
 use sqlparser::tokenizer::Token;
 
@@ -13,7 +11,7 @@ use super::{Command, IfTaken};
 use crate::definition::units::parse_duration;
 use crate::logic::Logic;
 use crate::sql::bind::{Binder, Purpose};
-use crate::sql::{Result, parse};
+use crate::sql::{Result, SqlError, parse, terms};
 use crate::{Emit, Kind, Table, View, Watermark};
 
 const EMIT_ON_CLOSE: &str = "emit on window close";
@@ -141,9 +139,8 @@ fn length(interval: &str) -> Result<Option<Duration>> {
     parse::with_query(&format!("select cast({interval} as interval)"), |query| {
         let (schemas, logic) = (BTreeMap::new(), Logic::default());
         let bound = Binder::new(&schemas, &logic, Purpose::View).statement(query)?;
-        let values = bound.items.first().and_then(|item| item.value.as_constant()).filter(|values| values.is_valid(0));
-        Ok(values.and_then(|values| values.as_primitive_opt::<IntervalMonthDayNanoType>()).and_then(|values| {
-            let span = Some(values.value(0)).filter(|span| span.months == 0)?;
+        let span = bound.items.first().and_then(|item| terms::as_interval(&item.value));
+        Ok(span.filter(|span| span.months == 0).and_then(|span| {
             let (days, nanoseconds) = (u64::try_from(span.days).ok()?, u64::try_from(span.nanoseconds).ok()?);
             Some(Duration::from_hours(24 * days) + Duration::from_nanos(nanoseconds))
         }))
@@ -193,6 +190,6 @@ fn options<'a>(cursor: &mut Cursor<'a>) -> Result<Vec<(Cursor<'a>, String, Strin
     cursor.parenthesized().ok_or_else(|| cursor.expected("`(`"))?.list().into_iter().map(option).collect()
 }
 
-fn in_definition(at: &Cursor, error: crate::Error) -> crate::sql::SqlError {
-    crate::sql::SqlError { help: error.help, ..at.error(error.message) }
+fn in_definition(at: &Cursor, error: crate::Error) -> SqlError {
+    SqlError { help: error.help, ..at.error(error.message) }
 }

@@ -43,8 +43,7 @@ pub(super) fn translated(function: &mut Function) -> Option<Expr> {
             function.name = ObjectName::from(vec![Ident::new("pg_setting_or_null")])
         }
         "generate_subscripts" if arguments.len() == 2 => {
-            let length = call("array_length", [take(first(arguments)?), take(first(&mut arguments[1..])?)]);
-            return Some(call("generate_series", [number("1"), length]));
+            return Some(subscripts(take(first(arguments)?), take(first(&mut arguments[1..])?)));
         }
         "pg_get_indexdef" => arguments.resize(2, argument(number("0"))),
         // These take a relation by its name or by its number.
@@ -63,9 +62,9 @@ pub(super) fn expanded(expr: &mut Expr) -> Option<&mut Expr> {
     (fold(name.0.last()?.as_ident()?) == "_pg_expandarray").then(|| first(&mut list.args))?
 }
 
-/// A row for each place of an array.
-pub(super) fn places(array: Expr) -> Expr {
-    call("generate_series", [number("1"), call("cardinality", [array])])
+/// `generate_subscripts`: a row for each place of an array.
+pub(super) fn subscripts(array: Expr, dimension: Expr) -> Expr {
+    call("generate_series", [number("1"), call("array_length", [array, dimension])])
 }
 
 /// `array(select …)` as an aggregate, which orders its values. So a query in another order is left to be refused.
@@ -90,7 +89,7 @@ fn first(arguments: &mut [FunctionArg]) -> Option<&mut Expr> {
     if let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = arguments.first_mut()? { Some(value) } else { None }
 }
 
-fn number(digits: &str) -> Expr {
+pub(super) fn number(digits: &str) -> Expr {
     Expr::value(Value::Number(digits.into(), false))
 }
 

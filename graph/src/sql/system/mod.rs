@@ -67,7 +67,7 @@ impl VisitorMut for Translator {
             && let (Expr::Nested(record), [AccessExpr::Dot(Expr::Identifier(field))]) = (&mut **root, &access_chain[..])
         {
             match (calls::expanded(record), &*fold(field)) {
-                (Some(array), "n") => *expr = calls::places(take(array)),
+                (Some(array), "n") => *expr = calls::subscripts(take(array), calls::number("1")),
                 (Some(_), "x") => *expr = take(record),
                 (None, "x") if self.has_records => *expr = take(record),
                 _ => {}

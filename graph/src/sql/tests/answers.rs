@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{answer, answer_with, schemas};
-use crate::sql::{normalize, plan_query, references};
+use super::{answer, answer_with, plan_query};
+use crate::sql::{normalize, references};
 
 /// Each line is `input => answer`, where `error` stands for any.
 fn check(cases: &str, answer: impl Fn(&str) -> String) {
@@ -51,7 +51,7 @@ replace(repeat('a', 9000), 'a', repeat('b', 9000)) => error: replace: the result
 fn types_and_default_names() {
     let sql = "select count(*), count(*), sum(v), avg(v), sum(v * 1.50), avg(v / 2.0), min(s), 1 + 1, 3000000000, \
         null, date '2026-01-02' - date '2026-01-01', 1::text, max(v)::real, upper('a'), case when true then 1 end from a";
-    let columns = plan_query(sql, &[], 0, &schemas()).unwrap().columns;
+    let columns = plan_query(sql, &[]).unwrap().columns;
     let columns: Vec<_> = columns.iter().map(|column| format!("{} {}", column.name, column.ty)).collect();
     assert_eq!(
         columns.join(", "),

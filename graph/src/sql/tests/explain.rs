@@ -1,8 +1,7 @@
 //! The shapes of plans.
 
-use super::{schemas, view};
+use super::{plan_query, schemas, view};
 use crate::plan::Plan;
-use crate::sql::plan_query;
 
 #[test]
 fn plans_as_text() {
@@ -37,7 +36,7 @@ fn keys_and_append_only_are_derived() {
         let schema = view(sql).schema;
         assert_eq!((schema.key, schema.append_only), (key, append_only), "{sql}");
     }
-    let one_shot = |sql| plan_query(sql, &[], 0, &schemas()).unwrap().plan.schema.append_only;
+    let one_shot = |sql| plan_query(sql, &[]).unwrap().plan.schema.append_only;
     assert!(one_shot("select max(v) from a join b using (k)"));
     assert!(!one_shot("select v from a left join b using (k)"));
 }

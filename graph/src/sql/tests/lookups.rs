@@ -4,12 +4,12 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int32Type;
 use serde_json::json;
 
-use super::{plan_query, schemas};
+use super::plan_query;
 
 /// The keys to look up in `a`, or none if it is scanned.
 fn keys(sql: &str) -> Option<Vec<Option<i32>>> {
     let params = &[json!(7)][..sql.matches("$1").count()];
-    let keys = plan_query(sql, params, 0, &schemas()).unwrap().lookups.remove("a")?;
+    let keys = plan_query(sql, params).unwrap().lookups.remove("a")?;
     let mut keys: Vec<_> = keys.iter().flat_map(|key| key[0].as_primitive::<Int32Type>()).collect();
     keys.sort_unstable();
     Some(keys)

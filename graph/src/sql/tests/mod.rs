@@ -9,8 +9,9 @@ mod refusals;
 
 use std::collections::BTreeMap;
 
-use super::{plan_query, plan_view};
-use crate::plan::Plan;
+use super::{Parameter, Request, Result, plan_view};
+use crate::logic::Logic;
+use crate::plan::{Plan, Query};
 use crate::{Column, Schema, Type};
 
 /// `a` has a primary key, `c` is append-only, and `File` has names as a CSV header may give them.
@@ -43,9 +44,14 @@ fn view(sql: &str) -> Plan {
     plan_view(sql, &schemas()).unwrap()
 }
 
+fn plan_query(sql: &str, params: &[serde_json::Value]) -> Result<Query> {
+    let parameters: Vec<_> = params.iter().cloned().map(Parameter::Json).collect();
+    Ok(Request { parameters: &parameters, ..Request::new(sql, &schemas(), &Logic::default()) }.plan()?.query)
+}
+
 /// A query's rows as `1,x; 2,null`, sorted unless it has an order; or `error: ` and the message.
 fn answer_with(sql: &str, params: &[serde_json::Value]) -> String {
-    let query = plan_query(sql, params, 0, &schemas()).map_err(|error| error.message);
+    let query = plan_query(sql, params).map_err(|error| error.message);
     let rows = query.and_then(|query| naive::query(&query).map_err(|error| error.0));
     rows.map_or_else(|message| format!("error: {message}"), |rows| rows.join("; "))
 }

@@ -12,19 +12,19 @@ use crate::value::numeric;
 /// The scale of a decimal that can have any number of digits after its point, such as a quotient.
 pub(super) const INEXACT_SCALE: i32 = 16;
 
-pub(super) fn is_number(ty: &Type) -> bool {
+pub(in crate::sql) fn is_number(ty: &Type) -> bool {
     digits(ty).is_some() || is_float(ty)
 }
 
-pub(super) fn is_integer(ty: &Type) -> bool {
+pub(in crate::sql) fn is_integer(ty: &Type) -> bool {
     matches!(ty, Type::Smallint | Type::Int | Type::Bigint)
 }
 
-pub(super) fn is_float(ty: &Type) -> bool {
+pub(in crate::sql) fn is_float(ty: &Type) -> bool {
     matches!(ty, Type::Real | Type::Double)
 }
 
-pub(super) fn is_instant(ty: &Type) -> bool {
+pub(in crate::sql) fn is_instant(ty: &Type) -> bool {
     matches!(ty, Type::Date | Type::Timestamp | Type::Timestamptz)
 }
 

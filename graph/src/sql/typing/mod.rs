@@ -13,7 +13,7 @@ mod operator;
 
 pub(super) use self::aggregate::{aggregate_function, aggregate_name, aggregate_type, is_aggregate};
 pub(super) use self::array::{array, containment, quantified, slice, subscript};
-pub(super) use self::coerce::{cast, condition, unify, unify_operands};
+pub(super) use self::coerce::{cast, condition, is_float, is_instant, is_integer, is_number, unify, unify_operands};
 pub(super) use self::custom::call_custom;
 pub(super) use self::function::call;
 pub(super) use self::json::{json_elements, json_operator};

@@ -1,0 +1,100 @@
+//! Subqueries in expressions. Each leaves a placeholder, which stands for it until it is joined.
+
+use sqlparser::ast;
+
+use super::expr::Context;
+use super::outer::{Level, Parameter};
+use super::{Binder, Bound};
+use crate::Type;
+use crate::plan::Expr;
+use crate::plan::expr::Comparison;
+use crate::sql::relation::{ColumnId, Relation, Reusable};
+use crate::sql::subquery::{Subquery, Test};
+use crate::sql::{Result, SqlError, terms, typing};
+
+/// A subquery before it is known what is asked of it.
+struct Inner {
+    bound: Bound,
+    parameters: Vec<ColumnId>,
+    /// The values of the parameters.
+    arguments: Vec<Expr>,
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn scalar_subquery(&mut self, query: &'a ast::Query, context: &mut Context) -> Result<Expr> {
+        let mut inner = self.inner(query, context)?;
+        inner.bound = self.limited(inner.bound);
+        let [item] = &inner.bound.items[..] else {
+            let columns = inner.bound.items.len();
+            return Err(SqlError::new(format!(
+                "a subquery that is used as a value must have one column, not {columns}"
+            )));
+        };
+        let value = typing::cast(item.value.clone(), item.value.ty())?;
+        let ty = value.ty().clone();
+        Ok(self.register(inner, vec![value], Test::Scalar, ty))
+    }
+
+    pub(super) fn exists(&mut self, query: &'a ast::Query, context: &mut Context) -> Result<Expr> {
+        let mut inner = self.inner(query, context)?;
+        inner.bound.limit = inner.bound.limit.filter(|limit| *limit == 0);
+        inner.bound = self.limited(inner.bound);
+        Ok(self.register(inner, Vec::new(), Test::Exists, Type::Boolean))
+    }
+
+    /// Whether the comparison holds between `left` and any row of the query.
+    pub(super) fn any(
+        &mut self,
+        left: Vec<Expr>,
+        comparison: Comparison,
+        query: &'a ast::Query,
+        context: &mut Context,
+    ) -> Result<Expr> {
+        let mut inner = self.inner(query, context)?;
+        inner.bound = self.limited(inner.bound);
+        if left.len() != inner.bound.items.len() {
+            let (wanted, given) = (left.len(), inner.bound.items.len());
+            return Err(SqlError::new(format!("the subquery has {given} columns, and is compared with {wanted}")));
+        }
+        if left.len() > 1 && comparison != Comparison::Equal {
+            return Err(SqlError::unsupported("comparing a row value with a subquery, but by `in` or `not in`,"));
+        }
+        let mut values = Vec::new();
+        for (left, item) in left.into_iter().zip(&inner.bound.items) {
+            let mut sides = typing::unify_operands(vec![left, item.value.clone()], comparison.symbol())?;
+            values.extend(sides.pop());
+            inner.arguments.extend(sides);
+        }
+        Ok(self.register(inner, values, Test::Any(comparison), Type::Boolean))
+    }
+
+    fn inner(&mut self, query: &'a ast::Query, context: &mut Context) -> Result<Inner> {
+        self.outer.push(Level::new(&context.scope));
+        let bound = self.query(query)?;
+        let parameters = self.outer.pop().map(|level| level.parameters).unwrap_or_default();
+        let read = |Parameter { id, place, location }| (id, context.read(place, location));
+        let (parameters, arguments) = parameters.into_iter().map(read).unzip();
+        Ok(Inner { bound, parameters, arguments })
+    }
+
+    fn register(&mut self, inner: Inner, values: Vec<Expr>, test: Test, ty: Type) -> Expr {
+        let Inner { bound: Bound { input, .. }, parameters, arguments } = inner;
+        let id = self.columns.add("subquery", ty);
+        self.subqueries.insert(id, Subquery { rows: Reusable::new(input), values, parameters, test });
+        self.columns.placeholder(id, arguments)
+    }
+
+    /// Joins to `rows` the subqueries in `conditions` that read nothing else.
+    pub(super) fn join_subqueries_of(&mut self, rows: &mut Relation, conditions: &mut [Expr]) -> Result<()> {
+        let has = rows.columns();
+        let is_own = |(id, part): &(ColumnId, Expr)| {
+            self.subqueries.contains_key(id) && part.columns().all(|column| has.contains(&column))
+        };
+        let parts = conditions.iter().flat_map(Expr::parts);
+        let placeholders = parts.filter_map(|part| Some((terms::placeholder_id(part)?, part.clone())));
+        let mut values: terms::Substitution = placeholders.filter(is_own).collect();
+        self.joiner(rows).values(values.values_mut())?;
+        conditions.iter_mut().for_each(|condition| *condition = terms::substitute(condition, &values));
+        Ok(())
+    }
+}
