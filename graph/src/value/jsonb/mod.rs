@@ -9,22 +9,22 @@
 //! | array | A count, and the elements. |
 //! | object | A count, then each key with a zero and its value. Shorter keys come first, and none repeats. |
 //!
-//! A count is how many digits it has in base 128, and those. So the byte [`PADDING`] occurs only where it stands for a
+//! A count is how many digits it has in base 128, and those. So the byte `PADDING` occurs only where it stands for a
 //! zero at the end of a fraction, and two values are equal just if their other bytes are.
 
 mod number;
 mod parse;
 mod print;
 
-pub use self::number::Number;
+use self::number::Number;
 pub use self::parse::{Invalid, parse};
 pub use self::print::{Spacing, readable};
 
-/// A zero that ends a number's fraction, as in `1.0`.
-pub const PADDING: u8 = 0xff;
+/// A zero that ends a number's fraction, as in `1.0`. `weir-snapshot` knows this byte too, and hashes without it.
+const PADDING: u8 = 0xff;
 
 /// How deep arrays and objects may nest.
-pub const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 
 const NULL: u8 = 1;
 const STRING: u8 = 2;
@@ -41,7 +41,7 @@ const OBJECT: u8 = 9;
 pub struct Jsonb<'a>(&'a [u8]);
 
 /// What a value is.
-pub enum Json<'a> {
+pub(crate) enum Json<'a> {
     /// JSON's `null`, which is not SQL's.
     Null,
     /// A string.
@@ -58,7 +58,7 @@ pub enum Json<'a> {
 
 /// The members of an object, or the elements of an array, whose keys are empty.
 #[derive(Clone)]
-pub struct Items<'a> {
+pub(crate) struct Items<'a> {
     rest: &'a [u8],
     count: usize,
     keyed: bool,
@@ -66,7 +66,7 @@ pub struct Items<'a> {
 
 impl<'a> Jsonb<'a> {
     /// JSON's `null`.
-    pub const NULL: Jsonb<'static> = Jsonb(&[NULL]);
+    pub(crate) const NULL: Jsonb<'static> = Jsonb(&[NULL]);
 
     /// The value in bytes that this module wrote. Its methods may panic on any others.
     pub fn new(bytes: &'a [u8]) -> Self {
@@ -79,7 +79,7 @@ impl<'a> Jsonb<'a> {
     }
 
     /// Looks at its outermost level.
-    pub fn open(self) -> Json<'a> {
+    pub(crate) fn open(self) -> Json<'a> {
         match self.0[0] {
             NULL => Json::Null,
             STRING => Json::String(utf8(&self.0[1..self.0.len() - 1])),

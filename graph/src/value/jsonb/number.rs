@@ -15,7 +15,7 @@ const POINT_BIAS: i32 = 1 << 13;
 
 /// A number in a `jsonb` value.
 #[derive(Clone, Copy)]
-pub struct Number<'a>(&'a [u8]);
+pub(crate) struct Number<'a>(&'a [u8]);
 
 impl<'a> Number<'a> {
     pub(super) fn new(bytes: &'a [u8]) -> Self {
