@@ -10,9 +10,9 @@ use weir_graph::plan::{Call, Function};
 use weir_snapshot::Chunk;
 
 use super::accumulator::Accumulator;
+use super::concat::{self, RESULT_BYTES};
 use super::custom::States;
 use super::extreme::extreme;
-use super::joined::{self, RESULT_BYTES};
 use super::sums::{DecimalSum, FloatSum, IntegerSum, IntervalSum};
 use super::totals::{Counts, Totals};
 use super::variance::Moments;
@@ -29,7 +29,7 @@ enum Source {
     /// None: a multiset gives its value.
     Multiset,
     /// A multiset gives its value, and this accumulator the size that it would have.
-    Joined(usize),
+    Concat(usize),
 }
 
 /// A small state for each slot, from which the calls' values follow.
@@ -85,7 +85,7 @@ impl Accumulators {
             match call.function {
                 Function::Min | Function::Max if !append_only => Source::Multiset,
                 Function::PercentileCont(_) | Function::PercentileDisc(_) => Source::Multiset,
-                Function::StringAgg { .. } | Function::ArrayAgg { .. } => Source::Joined(shared(call.function)),
+                Function::StringAgg { .. } | Function::ArrayAgg { .. } => Source::Concat(shared(call.function)),
                 Function::Avg => Source::Packed(shared(Function::Sum)),
                 Function::VarSamp => Source::Packed(shared(Function::VarPop)),
                 function => Source::Packed(shared(function)),
@@ -122,7 +122,7 @@ impl Accumulators {
     pub fn add(&mut self, groups: &[Slot], rows: &Chunk) {
         self.rows.add(groups, None, rows.weights());
         for (function, column, accumulator) in &mut self.packed {
-            let sizes = joined::sizes(*function, *column, rows.columns());
+            let sizes = concat::sizes(*function, *column, rows.columns());
             accumulator.add(groups, Some(sizes.as_ref().unwrap_or(&rows.columns()[*column])), rows.weights());
         }
     }
@@ -154,7 +154,7 @@ impl Accumulators {
                     }
                     Arc::new(NullArray::new(groups.len()))
                 }
-                Source::Joined(at) => {
+                Source::Concat(at) => {
                     let sum = Call { function: Function::Sum, output: DataType::Int64, ..call.clone() };
                     let sizes = self.packed[at].2.finish(groups, &sum, &mut failed);
                     let sizes = sizes.as_primitive::<Int64Type>().iter().enumerate();

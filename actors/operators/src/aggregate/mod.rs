@@ -10,11 +10,11 @@
 mod accumulator;
 mod accumulators;
 mod combine;
+mod concat;
 mod custom;
 mod exact;
 mod extreme;
 mod image;
-mod joined;
 mod layout;
 mod merge;
 mod multiset;
@@ -27,4 +27,5 @@ mod varint;
 
 pub(crate) use self::accumulators::{Accumulators, failure};
 pub(crate) use self::combine::Combine;
+pub(crate) use self::concat::Concats;
 pub(crate) use self::merge::Aggregate;

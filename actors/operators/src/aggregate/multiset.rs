@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use weir_graph::plan::{self, Call, Expiry, Function};
 use weir_snapshot::{CHUNK_BYTES, Chunk};
 
-use super::joined::Joined;
+use super::concat::Concats;
 use super::layout::Layout;
 use super::picks::Picks;
 use crate::StateTable;
@@ -66,7 +66,7 @@ impl Multiset {
 /// The results of one call for a batch of groups.
 enum Results {
     Picks(Picks),
-    Joined(Joined),
+    Concats(Concats),
 }
 
 /// A call that reads a multiset.
@@ -168,7 +168,7 @@ impl Multisets {
         let (mut before, mut after, mut len) = (self.results(), self.results(), 0);
         let bytes = |results: &Results| match results {
             Results::Picks(picks) => picks.bytes(),
-            Results::Joined(joined) => joined.bytes().min(CHUNK_BYTES),
+            Results::Concats(concats) => concats.bytes().min(CHUNK_BYTES),
         };
         while len < groups.len() && before.iter().chain(&after).map(bytes).sum::<usize>() < CHUNK_BYTES {
             let group = groups[len];
@@ -206,7 +206,7 @@ impl Multisets {
 
     fn results(&self) -> Vec<Results> {
         let results = |Reader { call, .. }: &Reader| match call.function {
-            Function::StringAgg { .. } | Function::ArrayAgg { .. } => Results::Joined(Joined::new(&call.output)),
+            Function::StringAgg { .. } | Function::ArrayAgg { .. } => Results::Concats(Concats::of_multiset(call)),
             _ => Results::Picks(Picks::new(call)),
         };
         self.readers.iter().map(results).collect()
@@ -218,7 +218,7 @@ impl Multisets {
             let slot = group.map(|group| slots[group as usize]);
             match results {
                 Results::Picks(picks) => picks.read(ordered, slot, context).await,
-                Results::Joined(joined) => joined.read(ordered, slot, context).await,
+                Results::Concats(concats) => concats.read(ordered, slot, context).await,
             }
         }
     }
@@ -228,7 +228,7 @@ impl Multisets {
             let codec = self.multisets[reader.multiset].ordered.codec();
             match results {
                 Results::Picks(picks) => (reader.place, picks.finish(codec)),
-                Results::Joined(joined) => (reader.place, joined.finish(codec)),
+                Results::Concats(concats) => (reader.place, concats.finish(codec)),
             }
         };
         self.readers.iter().zip(results).map(values).collect()

@@ -9,9 +9,9 @@ use weir_graph::plan::{self, Function, WindowCall};
 use weir_snapshot::Chunk;
 
 use super::calls::{Call, Picks, Ranks, Source};
+use super::concat::FrameConcats;
 use super::fold::{Fold, Folded};
 use super::frame::{Frame, Side};
-use super::joins::Joins;
 use super::sequence::Sequence;
 use crate::aggregate::failure;
 use crate::context::Context;
@@ -40,7 +40,7 @@ impl Batch {
             WindowCall::Aggregate(ref call, frame) => {
                 let frame = Frame::new(frame, rows);
                 if matches!(call.function, Function::StringAgg { .. } | Function::ArrayAgg { .. }) {
-                    return Call::Join(Box::new(Joins::new(call, frame, &rows.input)));
+                    return Call::Concat(Box::new(FrameConcats::new(call, frame)));
                 }
                 let fold = folds.iter().position(|fold| fold.frame == frame).unwrap_or_else(|| {
                     folds.push(Fold { frame, input: rows.input.clone(), calls: Vec::new(), summary: 0..0 });
@@ -103,7 +103,7 @@ impl Batch {
             columns.push(match call {
                 Call::Rank(ranks) => ranks.finish(&mut failures),
                 Call::Pick(picks) => picks.finish(input.columns(), codec),
-                Call::Join(joins) => joins.finish(codec, &mut failures),
+                Call::Concat(concats) => concats.finish(codec, &mut failures),
                 Call::Fold { fold, call } => {
                     let (values, failed) = &folded[*fold];
                     for (message, _) in failures.iter_mut().zip(failed).filter(|row| *row.1 == Some(*call as i32)) {

@@ -7,8 +7,8 @@ use arrow::array::{Array, ArrayRef, Int64Array, new_null_array};
 use arrow::compute::interleave;
 use weir_graph::plan::Ranking;
 
+use super::concat::FrameConcats;
 use super::frame::{Frame, Side};
-use super::joins::Joins;
 use super::sequence::Sequence;
 use crate::state::{Codec, Entries};
 
@@ -18,7 +18,7 @@ pub(super) type Failures = [Option<String>];
 pub(super) enum Call {
     Rank(Ranks),
     Pick(Picks),
-    Join(Box<Joins>),
+    Concat(Box<FrameConcats>),
     /// One of the calls of one of the folds.
     Fold {
         fold: usize,
@@ -32,7 +32,7 @@ impl Call {
         match self {
             Self::Rank(ranks) => ranks.push(position, entry, most, rows).await,
             Self::Pick(picks) => picks.push(position, entry, most, rows).await,
-            Self::Join(joins) => joins.push(position, entry, most, rows).await,
+            Self::Concat(concats) => concats.push(position, entry, most, rows).await,
             Self::Fold { .. } => most,
         }
     }
@@ -40,7 +40,7 @@ impl Call {
     pub fn is_full(&self) -> bool {
         match self {
             Self::Pick(picks) => picks.entries.is_full(),
-            Self::Join(joins) => joins.is_full(),
+            Self::Concat(concats) => concats.is_full(),
             Self::Rank(_) | Self::Fold { .. } => false,
         }
     }

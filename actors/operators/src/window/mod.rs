@@ -3,14 +3,16 @@
 //! It keeps each partition's rows in order and none of their results, which follow from the rows. It emits each row
 //! with its calls' values, or an error if one of those is out of range.
 //!
+//! Its tables are those of [`Partitions`], and then that of [`Withheld`].
+//!
 //! A partition's changes are applied together, once an epoch unless memory runs short. [`Reach`] finds the rows that
 //! they can affect. The result for those is worked out and retracted, the changes are made, and it is worked out again.
 
 mod batch;
 mod calls;
+mod concat;
 mod fold;
 mod frame;
-mod joins;
 mod pruning;
 mod reach;
 mod sequence;
@@ -36,7 +38,8 @@ use crate::state::{Keyed, Slot, Summarize};
 /// All of a partition.
 const WHOLE: Range<i128> = 0..i128::MAX;
 
-/// A frame of no more rows than this is read whole, and needs no summaries.
+/// A frame of no more rows than this is read whole, and needs no summaries. Summaries are stored, so to
+/// change this is to change the stored format.
 const NARROW_ROWS: i128 = 256;
 
 /// A partition is withheld when a batch affects one in this many of its rows, and well more than it changes.

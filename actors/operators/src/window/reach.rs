@@ -75,8 +75,8 @@ impl Reach {
                     Source::Shift(by) => self.edits.iter().for_each(|edit| self.affected.add(shifted(&edit.place, by))),
                     Source::Edge(frame, side) => self.of_edges(&frame, side, changes, rows).await,
                 },
-                Call::Join(joins) => {
-                    self.look(&joins.frame, changes, rows).await;
+                Call::Concat(concats) => {
+                    self.look(&concats.frame, changes, rows).await;
                     self.sights.iter().for_each(|sight| self.affected.add(sight.rows.clone()));
                 }
                 Call::Fold { .. } => {}

@@ -15,14 +15,14 @@ pub(super) const EMPTY: Slot = 0;
 
 /// Entries, each with the sum that it is for and its weight.
 #[derive(Default)]
-pub(super) struct Terms {
-    pub entries: Entries,
-    pub sums: Vec<Slot>,
-    pub weights: Vec<i64>,
+struct Terms {
+    entries: Entries,
+    sums: Vec<Slot>,
+    weights: Vec<i64>,
 }
 
 impl Terms {
-    pub fn push(&mut self, sum: Slot, entry: &[u8], weight: i64) {
+    fn push(&mut self, sum: Slot, entry: &[u8], weight: i64) {
         self.entries.push(entry);
         self.sums.push(sum);
         self.weights.push(weight);
