@@ -8,7 +8,10 @@ use crate::context::Context;
 use crate::evaluation::Program;
 use crate::operator::Operator;
 use crate::state::Resident;
-use crate::{Contents, Host, Output, StateTable, TableId, aggregate, expand, join, top, upsert, window};
+use crate::{
+    Contents, Host, Output, StateTable, TableId, aggregate, custom, expand, join, session, threshold, top, upsert,
+    window,
+};
 
 /// A fragment's steps, for one actor. A new one goes on from whatever its host has stored.
 pub struct Chain {
@@ -34,9 +37,9 @@ fn operator(step: &Step, later: &[Step]) -> Box<dyn Operator> {
         Step::Window(plan) => Resident::boxed(window::Window::new(plan)),
         Step::Join(plan) => Resident::boxed(join::Join::new(plan)),
         Step::Upsert(schema) => upsert::operator(schema),
-        Step::Threshold(plan) => Resident::boxed(crate::threshold::Threshold::new(plan)),
-        Step::Custom(plan) => Resident::boxed(crate::custom::Custom::new(plan)),
-        Step::Session(plan) => Resident::boxed(crate::session::Session::new(plan)),
+        Step::Threshold(plan) => Resident::boxed(threshold::Threshold::new(plan)),
+        Step::Custom(plan) => Resident::boxed(custom::Custom::new(plan)),
+        Step::Session(plan) => Resident::boxed(session::Session::new(plan)),
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, new_null_array};
 use arrow::datatypes::DataType;
 use arrow::row::{OwnedRow, RowConverter, SortField};
 
-/// Arrays as bytes, in Arrow's row format, which keeps every bit of their elements.
+/// Arrays as bytes, in Arrow's row format, which keeps every bit of their elements. The bytes are never stored.
 pub(super) struct Packer {
     converter: RowConverter,
     null: OwnedRow,

@@ -10,7 +10,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::compute::is_not_null;
 use async_trait::async_trait;
 use weir_graph::plan::{self, Bound, Moment, SortKey};
-use weir_snapshot::{CHUNK_BYTES, CHUNK_ROWS, Chunk, Key};
+use weir_snapshot::{Chunk, Key};
 
 use self::bound::Standing;
 use crate::StateTable;
@@ -143,8 +143,7 @@ impl Threshold {
         context: &mut Context<'_>,
     ) -> Option<(Entries, Vec<i64>)> {
         let (mut entries, mut weights) = (Entries::default(), Vec::new());
-        while entries.len() < CHUNK_ROWS
-            && entries.bytes() < CHUNK_BYTES
+        while !entries.is_full()
             && let Some((entry, copies)) = self.rows.next(cursor, context).await
             && cut.is_under(peers(entry))
         {

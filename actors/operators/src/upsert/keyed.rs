@@ -30,11 +30,11 @@ pub(super) struct ByKey {
     time: Option<usize>,
     keys: KeyTable,
     rows: Rows,
-    marks: Vec<Marks>,
+    flags: Vec<Flags>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Marks {
+struct Flags {
     has_row: bool,
     has_unapplied_write: bool,
 }
@@ -49,13 +49,13 @@ struct Outcome {
 impl ByKey {
     pub fn new(types: Vec<DataType>, key: Vec<usize>, time: Option<usize>) -> Self {
         let keys = KeyTable::new(key.iter().map(|column| &types[*column]));
-        Self { rows: Rows::new(&types), types, key, time, keys, marks: Vec::new() }
+        Self { rows: Rows::new(&types), types, key, time, keys, flags: Vec::new() }
     }
 
     fn slots(&mut self, rows: &Chunk) -> Vec<Slot> {
         let slots = self.keys.intern(&canonical::key(rows, &self.key), rows.len());
         self.rows.grow(self.keys.slots());
-        self.marks.resize(self.keys.slots(), Marks::default());
+        self.flags.resize(self.keys.slots(), Flags::default());
         slots
     }
 
@@ -68,7 +68,7 @@ impl ByKey {
             [time, width].map(|at| writes.columns()[at].as_primitive::<TimestampMicrosecondType>());
         let (mut written, mut is_late) = (BTreeMap::new(), Vec::with_capacity(slots.len()));
         for (row, slot) in slots.into_iter().enumerate() {
-            let has_time = self.marks[slot as usize].has_row && stored.is_valid(row);
+            let has_time = self.flags[slot as usize].has_row && stored.is_valid(row);
             let old = written.entry(slot).or_insert_with(|| has_time.then(|| stored.value(row)));
             is_late.push(old.is_some_and(|old| old < watermarks.value(row)));
             if !is_late[row] {
@@ -91,7 +91,7 @@ impl ByKey {
     fn last_writes(&mut self, rows: Chunk) -> (Chunk, Vec<Slot>) {
         let slots = self.slots(&rows);
         let is_last =
-            |row: &u32| !mem::replace(&mut self.marks[slots[*row as usize] as usize].has_unapplied_write, true);
+            |row: &u32| !mem::replace(&mut self.flags[slots[*row as usize] as usize].has_unapplied_write, true);
         let mut last: Vec<u32> = (0..rows.len() as u32).rev().filter(is_last).collect();
         if last.len() == rows.len() {
             return (rows, slots);
@@ -105,7 +105,7 @@ impl ByKey {
         let (width, mut last) = (self.types.len(), BTreeMap::<Slot, Outcome>::new());
         let kept = rows.columns()[width].as_binary::<i32>();
         for (row, slot) in self.slots(&rows).into_iter().enumerate() {
-            let stored = || Outcome { has_row: self.marks[slot as usize].has_row, origins: vec![None; width] };
+            let stored = || Outcome { has_row: self.flags[slot as usize].has_row, origins: vec![None; width] };
             let (outcome, mut origins) = (last.entry(slot).or_insert_with(stored), vec![Some(row); width]);
             let is_partial = kept.is_valid(row) && rows.weights()[row] > 0;
             for column in kept.value(row).as_chunks().0.iter().filter(|_| is_partial && outcome.has_row) {
@@ -141,8 +141,8 @@ impl ByKey {
         let (mut inserted_slots, mut inserted_rows) = (Vec::new(), Vec::new());
         for (row, slot) in slots.iter().copied().enumerate() {
             let is_insert = writes.weights()[row] > 0;
-            let after = Marks { has_row: is_insert, has_unapplied_write: false };
-            let had_row = mem::replace(&mut self.marks[slot as usize], after).has_row;
+            let after = Flags { has_row: is_insert, has_unapplied_write: false };
+            let had_row = mem::replace(&mut self.flags[slot as usize], after).has_row;
             if is_insert && had_row && !differs[row] {
                 continue;
             }
@@ -184,7 +184,7 @@ impl Keyed for ByKey {
         let rows = rows.widened(&self.types);
         let slots = self.slots(&rows);
         self.rows.write(&slots, rows.columns(), &(0..rows.len() as u32).collect::<Vec<_>>());
-        slots.iter().for_each(|slot| self.marks[*slot as usize].has_row = true);
+        slots.iter().for_each(|slot| self.flags[*slot as usize].has_row = true);
     }
 
     async fn apply(&mut self, _port: usize, rows: Chunk, context: &mut Context<'_>) {
@@ -213,6 +213,6 @@ impl Keyed for ByKey {
     }
 
     fn memory_bytes(&self) -> usize {
-        self.keys.memory_bytes() + self.rows.memory_bytes() + allocated(&self.marks)
+        self.keys.memory_bytes() + self.rows.memory_bytes() + allocated(&self.flags)
     }
 }

@@ -1,6 +1,7 @@
 //! Rows as entries: bytes that compare as `order by` does, and then as the whole row does.
 //!
-//! An entry is its sort columns, its other columns, and the length of the first part. Entries live only in memory.
+//! An entry is its sort columns, its other columns, and the length of the first part. Entries live only in memory,
+//! so Arrow may change their bytes. It may not change their order, by which stored rows are divided into pages.
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::DataType;
