@@ -9,8 +9,9 @@ use serde::Serialize;
 use weir_graph::{Column, Schema, nearest};
 use weir_snapshot::Chunk;
 
-use crate::file_source::fit_column;
 use crate::json::{RowDecoder, write_json};
+use crate::records::BadRows;
+use crate::records::cast::fit_column;
 use crate::value::excerpt;
 
 /// Inserts or deletes, in order.
@@ -116,7 +117,7 @@ impl Given {
                 return Err(format!("column `{name}` is given twice"));
             }
         }
-        let (key, len, mut bad) = (schema.key.as_deref(), batch.num_rows(), BTreeMap::new());
+        let (key, len, mut bad) = (schema.key.as_deref(), batch.num_rows(), BadRows::default());
         let fit = |(place, column): (usize, &Column)| {
             let nullable = match key {
                 Some(key) => !key.contains(&place) && (column.nullable || self.deletes()),
@@ -133,7 +134,7 @@ impl Given {
             }
         };
         let columns = schema.columns.iter().enumerate().map(fit).collect::<Result<_, _>>()?;
-        let mut rows = Chunk::from_columns(columns, vec![self.weight; len]);
+        let (mut rows, BadRows(bad)) = (Chunk::from_columns(columns, vec![self.weight; len]), bad);
         if !bad.is_empty() {
             rows = rows.filter(&(0..len).map(|row| Some(!bad.contains_key(&row))).collect::<BooleanArray>());
         }
@@ -147,7 +148,7 @@ fn start(ends: &[usize], row: usize) -> usize {
 
 /// The values that a function gave, as those of `column`.
 pub fn fit_values(values: &ArrayRef, column: &Column) -> Result<ArrayRef, String> {
-    let mut bad = BTreeMap::new();
+    let mut bad = BadRows::default();
     let values = fit_column(values, column, &mut bad)?;
-    bad.pop_first().map_or(Ok(values), |(_, cause)| Err(cause))
+    bad.0.pop_first().map_or(Ok(values), |(_, cause)| Err(cause))
 }

@@ -112,10 +112,10 @@ pub fn release(job: &Job) -> Result<()> {
 }
 
 /// What a script for Flink must know of a source's files, or of a job's server.
-pub fn survey(job: &weir_graph::Job, base_dir: &Path) -> Option<Found> {
+pub fn survey(job: &Job, base_dir: &Path) -> Option<Found> {
     let found = match &job.definition {
         Definition::Source(source @ weir_graph::Source { connector: SourceConnector::File(files), .. }) => {
-            crate::file_source::survey(source, files, &job.schema, base_dir).map(Found::Files)
+            file_source::survey(source, files, &job.schema, base_dir).map(Found::Files)
         }
         #[cfg(feature = "postgres")]
         Definition::Source(weir_graph::Source { connector: SourceConnector::Postgres(source), .. }) => {

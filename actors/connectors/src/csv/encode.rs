@@ -48,13 +48,13 @@ pub fn write_rows(columns: &[Column], arrays: &[ArrayRef], formulas: Formulas, o
 }
 
 /// Writes the rows of some arrays, in any order.
-pub struct RowEncoder {
+pub(crate) struct RowEncoder {
     writers: Vec<(ValueWriter, Formulas)>,
 }
 
 impl RowEncoder {
     /// An encoder of the rows of `arrays`.
-    pub fn new(columns: &[Column], arrays: &[ArrayRef], formulas: Formulas) -> Self {
+    pub(crate) fn new(columns: &[Column], arrays: &[ArrayRef], formulas: Formulas) -> Self {
         let writer = |(array, column): (&ArrayRef, &Column)| {
             (ValueWriter::typed(array, &column.ty), if column.ty == Type::Text { formulas } else { Formulas::Kept })
         };
@@ -62,7 +62,7 @@ impl RowEncoder {
     }
 
     /// Appends a row and its newline.
-    pub fn line(&self, row: usize, out: &mut Vec<u8>) {
+    pub(crate) fn line(&self, row: usize, out: &mut Vec<u8>) {
         for (index, (writer, formulas)) in self.writers.iter().enumerate() {
             if index > 0 {
                 out.push(b',');

@@ -4,5 +4,5 @@ mod encode;
 pub(crate) mod fields;
 pub(crate) mod split;
 
-pub(crate) use encode::quote_from;
-pub use encode::{Formulas, RowEncoder, write_header, write_rows};
+pub use encode::{Formulas, write_header, write_rows};
+pub(crate) use encode::{RowEncoder, quote_from};

@@ -13,8 +13,7 @@ use super::options::Options;
 use crate::csv::fields::Fields;
 use crate::json::split;
 use crate::records::json::{self, Record};
-use crate::records::table::{self, Origin, Table};
-use crate::records::{STRIP_CELLS, shown};
+use crate::records::{ChunkBuilder, Origin, STRIP_CELLS, shown};
 use crate::{Batch, OffsetChanges, Rejected};
 
 /// What all the blocks of one file share.
@@ -42,55 +41,55 @@ pub(super) type Records = Vec<Range<usize>>;
 impl Block {
     pub(super) fn decode(self) -> Batch {
         let TextFile { name, dialect, options } = &*self.file.clone();
-        let mut table = Table::new(&options.rules, &dialect.spelling, self.bytes.len());
+        let mut builder = ChunkBuilder::new(&options.rules, &dialect.spelling, self.bytes.len());
         let records = if let Some(refusal) = &self.refusal {
-            table.bad.note(0, || refusal.clone());
-            table.extend(1, |_| |_| None);
+            builder.bad.note(0, || refusal.clone());
+            builder.extend(1, |_| |_| None);
             std::iter::once(0..self.bytes.len()).collect()
         } else {
-            decode(&self.bytes, dialect, &mut table)
+            decode(&self.bytes, dialect, &mut builder)
         };
-        let (bad, end) = (std::mem::take(&mut table.bad), self.end.as_change(name));
+        let ((rows, bad), end) = (builder.finish(), self.end.as_change(name));
         let origin = Lines { records, counted_to: 0, line: self.lines_before + 1, block: self };
-        table::batch(table.into_rows(), bad, origin, end, &options.rules)
+        bad.into_batch(rows, origin, end, &options.rules)
     }
 }
 
-fn decode(bytes: &[u8], dialect: &Dialect, table: &mut Table<'_>) -> Records {
+fn decode(bytes: &[u8], dialect: &Dialect, builder: &mut ChunkBuilder<'_>) -> Records {
     let mut decoded = dialect.charset.decode(bytes, |rest| dialect.framing.record_length(rest).ok());
     let text = &*decoded.text;
     let mut records = match &dialect.framing {
-        Framing::Csv(layout) => decode_csv(text, layout, table),
-        Framing::JsonLines if !dialect.is_debezium => json::decode_lines(text, table),
+        Framing::Csv(layout) => decode_csv(text, layout, builder),
+        Framing::JsonLines if !dialect.is_debezium => json::decode_lines(text, builder),
         Framing::JsonLines => {
             let ends = memchr_iter(b'\n', text.as_bytes()).map(|newline| newline + 1).chain([text.len()]);
             let lines = ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end));
-            decode_json(text, lines.filter(|line| !text[line.clone()].trim_ascii().is_empty()).collect(), true, table)
+            decode_json(text, lines.filter(|line| !text[line.clone()].trim_ascii().is_empty()).collect(), true, builder)
         }
         Framing::JsonValues { .. } => {
-            decode_json(text, split::values(text.as_bytes()).collect(), dialect.is_debezium, table)
+            decode_json(text, split::values(text.as_bytes()).collect(), dialect.is_debezium, builder)
         }
     };
     if text.as_ptr() != bytes.as_ptr() {
         records.iter_mut().for_each(|record| *record = decoded.in_bytes(record.start)..decoded.in_bytes(record.end));
         for (end, message) in std::mem::take(&mut decoded.bad) {
             let row = records.partition_point(|record| record.end < end);
-            table.bad.0.extend((row < records.len()).then_some((row, message)));
+            builder.bad.0.extend((row < records.len()).then_some((row, message)));
         }
-        table.bad.spread(&records);
+        builder.bad.spread(&records);
     }
     records
 }
 
-fn decode_json(text: &str, spans: Records, is_debezium: bool, table: &mut Table<'_>) -> Records {
+fn decode_json(text: &str, spans: Records, is_debezium: bool, builder: &mut ChunkBuilder<'_>) -> Records {
     let record = if is_debezium { Record::Debezium } else { Record::Insert };
-    let numbers = json::decode(spans.iter().map(|span| record(&text[span.clone()])), table, |_, _| {});
+    let numbers = json::decode(spans.iter().map(|span| record(&text[span.clone()])), builder, |_, _| {});
     numbers.into_iter().map(|number| spans[number].clone()).collect()
 }
 
-fn decode_csv(text: &str, layout: &Layout, table: &mut Table<'_>) -> Records {
+fn decode_csv(text: &str, layout: &Layout, builder: &mut ChunkBuilder<'_>) -> Records {
     let (mut fields, mut records, width) = (Fields::new(text, layout.delimiter), Vec::new(), layout.width);
-    let (rules, strip_rows) = (table.rules, (STRIP_CELLS / width.max(1)).max(1));
+    let (rules, strip_rows) = (builder.rules, (STRIP_CELLS / width.max(1)).max(1));
     loop {
         let first = records.len();
         while records.len() - first < strip_rows
@@ -101,7 +100,7 @@ fn decode_csv(text: &str, layout: &Layout, table: &mut Table<'_>) -> Records {
                 continue;
             }
             if record.misquoted || (record.width != width && !fields.fit(&record, layout.named..=width)) {
-                table.bad.note(records.len(), || match record.misquoted {
+                builder.bad.note(records.len(), || match record.misquoted {
                     true => "a quoted field goes on after its closing quote; write a quote inside one as \"\"".into(),
                     false => format!("the record has {} fields, but should have {width}", record.width),
                 });
@@ -112,7 +111,7 @@ fn decode_csv(text: &str, layout: &Layout, table: &mut Table<'_>) -> Records {
         if records.len() == first {
             return records;
         }
-        table.extend(records.len() - first, |column| {
+        builder.extend(records.len() - first, |column| {
             let (fields, place, ty) = (&fields, layout.places[column], &rules.columns[column].ty);
             let is_spaced = layout.is_spaced && place > Some(0);
             #[inline(always)]
@@ -121,7 +120,7 @@ fn decode_csv(text: &str, layout: &Layout, table: &mut Table<'_>) -> Records {
                 field => rules.nulls.cell(field, ty),
             }
         });
-        table.expect(records[records.len() - 1].end);
+        builder.expect(records[records.len() - 1].end);
         fields.clear();
     }
 }

@@ -12,7 +12,7 @@ use super::options::Options;
 use crate::csv::fields::Fields;
 use crate::csv::split::{Unfinished, record_length};
 use crate::json::{object, split};
-use crate::value::Spelling;
+use crate::value::{Spelling, is_date};
 
 pub(super) enum Framing {
     Csv(Layout),
@@ -94,7 +94,7 @@ impl Dialect {
             (Framing::Csv(layout), start)
         } else {
             let Some(framing) = Framing::of_json(&head.text, is_whole) else { return Ok(None) };
-            let dates: Vec<_> = rules.columns.iter().filter(|column| Habits::is_date(&column.ty)).collect();
+            let dates: Vec<_> = rules.columns.iter().filter(|column| is_date(&column.ty)).collect();
             for value in split::values(head.text.as_bytes()).filter(|_| !dates.is_empty()) {
                 drop(object::for_each_member(&head.text[value], |key, value| {
                     let column = dates.iter().find(|column| column.name.eq_ignore_ascii_case(key));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use weir_graph::Type;
 
 use super::options::Options;
-use crate::value::{Dates, Notation, Order, Spelling};
+use crate::value::{Dates, Notation, Order, Spelling, is_date};
 
 /// How many values could only be read one way, for each way, and whether any could be read in both.
 #[derive(Default)]
@@ -24,17 +24,13 @@ pub(super) struct Habits {
 impl Habits {
     /// Whether a column of this type can show any.
     pub(super) fn concern(ty: &Type) -> bool {
-        is_number(ty) || Self::is_date(ty)
-    }
-
-    pub(super) fn is_date(ty: &Type) -> bool {
-        matches!(ty, Type::Date | Type::Timestamp | Type::Timestamptz)
+        is_number(ty) || is_date(ty)
     }
 
     pub(super) fn note(&mut self, column: usize, ty: &Type, text: &str) {
         match (
             is_number(ty).then(|| Notation::shown_by(text)).flatten(),
-            Self::is_date(ty).then(|| Order::shown_by(text)).flatten(),
+            is_date(ty).then(|| Order::shown_by(text)).flatten(),
         ) {
             (Some(Notation::Point), _) => self.points += 1,
             (Some(Notation::Comma), _) => {

@@ -10,6 +10,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::OffsetChanges;
 
+/// The first byte of a stored [`Mark`]. The rest is postcard, which names nothing: to add, drop or reorder a field of
+/// the types here, or to reorder variants, takes a new version.
 const VERSION: u8 = 1;
 
 /// The unit of hashing.

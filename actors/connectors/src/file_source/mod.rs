@@ -2,21 +2,20 @@
 //!
 //! `pattern` lists the files, `watch` says when to list them again, and `tracker` works out which of them hold
 //! something new. `text` and `parquet` cut one file into blocks, which any core then decodes.
+//!
+//! `replace` is the other mode, which reads all the files again when any changes. `infer` and `flink` only sample them.
 
-mod cast;
 mod charset;
 mod content;
 mod csv_layout;
 mod decode;
 mod dialect;
-mod guess;
+mod flink;
 mod habits;
 mod handle;
 mod infer;
-mod infer_csv;
 mod mark;
 mod names;
-mod nested;
 #[cfg(feature = "s3")]
 mod objects;
 mod options;
@@ -26,9 +25,7 @@ mod pattern;
 mod reader;
 mod replace;
 mod rotation;
-mod survey;
 mod text;
-mod title;
 mod tracker;
 mod watch;
 
@@ -39,14 +36,13 @@ use std::sync::Arc;
 use anyhow::{Context, bail};
 use weir_graph::Schema;
 
-pub(crate) use self::cast::fit_column;
+pub(crate) use self::flink::survey;
 pub(crate) use self::infer::infer_columns;
 use self::mark::Stamp;
 use self::options::Options;
 use self::pattern::Pattern;
 use self::reader::{Reader, Step};
 pub(crate) use self::replace::Mirror;
-pub(crate) use self::survey::survey;
 use self::tracker::Tracker;
 use self::watch::{Due, Watch};
 use crate::{Batch, Offsets, PartitionNews, Read, Source};

@@ -5,9 +5,10 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use weir_snapshot::s3::{Bucket, Failure, Object, wait};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -52,10 +53,9 @@ struct OpenObject {
 
 impl OpenObject {
     fn window(&self, start: u64) -> io::Result<Bytes> {
-        let windows = || self.windows.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = windows().iter().find(|(kept, _)| *kept == start).map(|(_, bytes)| bytes.clone());
+        let kept = self.windows.lock().iter().find(|(kept, _)| *kept == start).map(|(_, bytes)| bytes.clone());
         let bytes = kept.map_or_else(|| self.fetch(start), Ok)?;
-        let mut windows = windows();
+        let mut windows = self.windows.lock();
         windows.retain(|(kept, _)| *kept != start);
         windows.push_front((start, bytes.clone()));
         windows.truncate(WINDOWS);

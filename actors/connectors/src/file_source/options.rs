@@ -7,6 +7,8 @@ use weir_graph::{FileSource, Format, Schema, Source, Template};
 use crate::records::{Nulls, Rules};
 use crate::value::Notation;
 
+pub(super) const NO_FORMAT: &str = r#"its extension names no format; set format = "csv", "json" or "parquet""#;
+
 pub(super) struct Options {
     pub(super) rules: Rules,
     pub(super) delimiter: Option<u8>,
@@ -44,8 +46,7 @@ impl Options {
     }
 
     pub(super) fn format_of(&self, name: &str) -> anyhow::Result<Format> {
-        let format = self.format.or_else(|| format_by_extension(name));
-        format.context(r#"its extension names no format; set format = "csv", "json" or "parquet""#)
+        self.format.or_else(|| format_by_extension(name)).context(NO_FORMAT)
     }
 }
 

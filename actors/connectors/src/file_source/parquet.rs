@@ -19,10 +19,10 @@ use weir_snapshot::Chunk;
 use super::content::{BLOCK_BYTES, Content, Packing};
 use super::handle::Handle;
 use super::mark::{Ending, Mark, Stamp, Standing};
+use super::names;
 use super::options::Options;
 use super::reader::{Reader, Step, Unreadable};
-use super::{cast, names};
-use crate::records::table::{self, BadRows, Origin};
+use crate::records::{BadRows, Origin, cast};
 use crate::{Batch, OffsetChanges, Read, Rejected, json};
 
 /// A row group larger than either of these is decoded in several slabs.
@@ -215,7 +215,7 @@ impl Rows {
         });
         let rows = Chunk::from_columns(columns.collect::<Result<_, _>>()?, vec![1; count]);
         let end = self.after(count - 1);
-        Ok(table::batch(rows, bad, self, end, &file.options.rules))
+        Ok(bad.into_batch(rows, self, end, &file.options.rules))
     }
 
     fn mark_after(&self, count: usize) -> Mark {

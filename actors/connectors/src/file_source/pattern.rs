@@ -11,10 +11,13 @@ use weir_graph::FileSource;
 
 use super::handle::Address;
 use super::mark::Stamp;
-use super::options::format_by_extension;
+use super::options::{NO_FORMAT, format_by_extension};
 
 /// How programs name a file that they have not finished.
 const TEMPORARY_ENDINGS: [&str; 8] = [".tmp", ".temp", ".part", ".partial", ".crdownload", ".inprogress", ".swp", "~"];
+
+/// The most files in a [sample](Listing::sample).
+const SAMPLED_FILES: usize = 32;
 
 /// A file, a folder or a glob.
 ///
@@ -54,6 +57,14 @@ impl Listing {
     /// Whether there is not even an empty folder.
     pub(super) fn is_missing(&self) -> bool {
         self.files.is_empty() && !self.matched_folder
+    }
+
+    /// Some of the files that have anything in them, spread evenly from the first to the last.
+    pub(super) fn sample(&self) -> Vec<(String, Stamp)> {
+        let files: Vec<_> = self.files.iter().filter(|(_, stamp)| stamp.len > 0).collect();
+        let count = files.len().min(SAMPLED_FILES);
+        let spread = (0..count).map(|index| files[index * (files.len() - 1) / (count - 1).max(1)]);
+        spread.map(|(name, stamp)| (name.clone(), *stamp)).collect()
     }
 }
 
@@ -128,7 +139,7 @@ impl Pattern {
         #[cfg(feature = "s3")]
         self.visit_bucket(&mut listing).with_context(|| format!("cannot list {self}"))?;
         if let Some(name) = listing.of_no_format.as_ref().filter(|_| listing.files.is_empty()) {
-            bail!(r#"{name}: its extension names no format; set format = "csv", "json" or "parquet""#);
+            bail!("{name}: {NO_FORMAT}");
         }
         Ok(listing)
     }

@@ -70,7 +70,7 @@ impl RowEncoder {
 }
 
 /// Appends change records, one a line. A weight of ±n is n records with a `diff` of ±1.
-pub fn write_changes(epoch: Epoch, rows: &Chunk, columns: &[Column], out: &mut Vec<u8>) {
+pub(crate) fn write_changes(epoch: Epoch, rows: &Chunk, columns: &[Column], out: &mut Vec<u8>) {
     let encoder = RowEncoder::new(columns, rows.columns());
     for (row, weight) in rows.weights().iter().enumerate() {
         (0..weight.unsigned_abs()).for_each(|_| encoder.change(epoch, row, *weight > 0, out));

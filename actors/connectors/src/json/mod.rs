@@ -10,8 +10,7 @@ pub(crate) mod split;
 
 pub use decode::RowDecoder;
 pub use deserialize::RowReader;
-pub use encode::{RowEncoder, write_changes};
+pub use encode::RowEncoder;
+pub(crate) use encode::write_changes;
 pub(crate) use serialize::write_json;
 pub use serialize::{to_json, to_parameter};
-
-pub use crate::value::{ValueError, text};

@@ -1,15 +1,17 @@
 //! Turns messages into rows.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use chrono::DateTime;
 use weir_graph::Type;
 
 use crate::records::json::{self, Record};
-use crate::records::table::{self, Origin, Table};
-use crate::records::{MAX_RECORD_BYTES, MAX_RECORD_MIB, Rules, shown};
+use crate::records::{ChunkBuilder, MAX_RECORD_BYTES, MAX_RECORD_MIB, Origin, Rules, shown};
+use crate::value::bytea_text;
 use crate::{Batch, OffsetChanges, Rejected};
+
+/// The columns that a message has of itself, whatever its value holds.
+const OWN_COLUMNS: [&str; 4] = ["_key", "_partition", "_offset", "_timestamp"];
 
 pub(super) struct Message {
     pub offset: i64,
@@ -37,36 +39,37 @@ pub(super) fn next_at(name: &str, offset: i64) -> OffsetChanges {
 impl Block {
     pub fn decode(self) -> Batch {
         let rules = self.rules.clone();
-        let mut table = Table::new(&rules, &rules.spelling, 0);
+        let mut builder = ChunkBuilder::new(&rules, &rules.spelling, 0);
         let place = |name| rules.columns.iter().position(|column| column.name == name);
-        let (own, key) = (["_key", "_partition", "_offset", "_timestamp"].map(place), place("_key"));
-        let is_keyed_by_text = key.is_some_and(|key| rules.key == [key]);
-        let reads_text = key.is_some_and(|key| rules.columns[key].ty != Type::Bytea);
+        let [key_column, partition_column, offset_column, time_column] = OWN_COLUMNS.map(place);
+        let is_keyed_by_text = key_column.is_some_and(|key| rules.key == [key]);
+        let reads_text = key_column.is_some_and(|key| rules.columns[key].ty != Type::Bytea);
         let records = self.messages.iter().map(|message| match &message.key {
             Some(key) if reads_text && str::from_utf8(key).is_err() => {
                 Record::Bad("the message's key is not UTF-8; declare `_key bytea`".into())
             }
             _ => self.record(message, is_keyed_by_text),
         });
-        let numbers = json::decode(records, &mut table, |number, row| {
+        let numbers = json::decode(records, &mut builder, |number, row| {
             let Message { offset, milliseconds, key, .. } = &self.messages[number];
-            for (what, column) in own.iter().enumerate().filter_map(|(what, column)| Some((what, (*column)?))) {
-                row[column] = match what {
-                    0 if rules.columns[column].ty == Type::Bytea => key.as_deref().map(|key| {
-                        std::iter::once("\\x".to_owned()).chain(key.iter().map(|byte| format!("{byte:02x}"))).collect()
-                    }),
-                    0 => key.as_deref().map(String::from_utf8_lossy),
-                    1 => Some(self.partition.to_string().into()),
-                    2 => Some(offset.to_string().into()),
-                    _ => {
-                        milliseconds.and_then(DateTime::from_timestamp_millis).map(|time| Cow::Owned(time.to_rfc3339()))
-                    }
-                };
+            if let Some(column) = key_column {
+                let text = |key| if reads_text { String::from_utf8_lossy(key) } else { bytea_text(key).into() };
+                row[column] = key.as_deref().map(text);
+            }
+            if let Some(column) = partition_column {
+                row[column] = Some(self.partition.to_string().into());
+            }
+            if let Some(column) = offset_column {
+                row[column] = Some(offset.to_string().into());
+            }
+            if let Some(column) = time_column {
+                row[column] =
+                    milliseconds.and_then(DateTime::from_timestamp_millis).map(|time| time.to_rfc3339().into());
             }
         });
         let end = self.messages.last().map(|last| next_at(&self.name, last.offset + 1)).unwrap_or_default();
-        let bad = std::mem::take(&mut table.bad);
-        table::batch(table.into_rows(), bad, Origins { block: self, numbers }, end, &rules)
+        let (rows, bad) = builder.finish();
+        bad.into_batch(rows, Origins { block: self, numbers }, end, &rules)
     }
 
     fn record<'a>(&self, message: &'a Message, is_keyed_by_text: bool) -> Record<'a> {

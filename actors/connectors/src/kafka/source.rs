@@ -153,7 +153,7 @@ impl KafkaSource {
     /// Takes what has been fetched, and makes a block for each partition.
     fn poll(&mut self, max_rows: usize) -> Result<()> {
         let (mut blocks, mut bytes, mut count) = (BTreeMap::<i32, Vec<Message>>::new(), 0, 0);
-        let wait = if self.partitions.values().all(|partition| partition.is_at_end) { Duration::ZERO } else { WAIT };
+        let wait = if self.is_at_end() { Duration::ZERO } else { WAIT };
         while count < max_rows.min(CHUNK_ROWS) && bytes < CHUNK_BYTES {
             let message = match self.consumer.poll(if count == 0 { wait } else { Duration::ZERO }) {
                 None => break,
@@ -176,7 +176,7 @@ impl KafkaSource {
                 (bytes, count) = (bytes + message.payload_len() + message.key_len(), count + 1);
                 let (key, value) = (message.key().map(Into::into), message.payload().map(Into::into));
                 blocks.entry(message.partition()).or_default().push(Message { offset, milliseconds, key, value });
-            } else if self.is_done() {
+            } else if self.is_at_end() {
                 break;
             }
         }
@@ -189,7 +189,7 @@ impl KafkaSource {
         Ok(())
     }
 
-    fn is_done(&self) -> bool {
+    fn is_at_end(&self) -> bool {
         self.partitions.values().all(|partition| partition.is_at_end)
     }
 
@@ -218,7 +218,7 @@ impl Source for KafkaSource {
                 self.refresh()?;
             }
             self.survey();
-            if self.ready.is_empty() && !(self.once && self.is_done()) {
+            if self.ready.is_empty() && !(self.once && self.is_at_end()) {
                 self.poll(max_rows.max(1))?;
             }
         }

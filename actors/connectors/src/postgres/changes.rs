@@ -13,7 +13,7 @@ use super::table::Table;
 use super::{Lsn, copy_text, partitions, quoted};
 use crate::Stuck;
 use crate::records::spool::Spool;
-use crate::records::{Rules, table};
+use crate::records::{ChunkBuilder, Rules};
 
 pub(super) struct TableChanges<'a> {
     hub: &'a Hub,
@@ -25,7 +25,7 @@ pub(super) struct TableChanges<'a> {
     places: Vec<Option<usize>>,
     /// The rows so far, as text and as what is known of them, each with its transaction.
     text: Vec<u8>,
-    rows: table::Table<'a>,
+    rows: ChunkBuilder<'a>,
     lsns: Vec<Lsn>,
     /// The transaction that truncated the table after those rows.
     truncated: Option<Lsn>,
@@ -36,7 +36,7 @@ pub(super) struct TableChanges<'a> {
 impl<'a> TableChanges<'a> {
     pub fn new(hub: &'a Hub, place: usize, table: Table) -> Result<Self> {
         let rules = &*hub.members[place].rules;
-        let (names, rows) = (table.names_of(&rules.columns)?, table::Table::new(rules, &rules.spelling, 0));
+        let (names, rows) = (table.names_of(&rules.columns)?, ChunkBuilder::new(rules, &rules.spelling, 0));
         let (places, text, lsns, truncated, spool, lookups) = Default::default();
         Ok(Self { hub, place, rules, table, names, places, text, rows, lsns, truncated, spool, lookups })
     }
@@ -49,8 +49,17 @@ impl<'a> TableChanges<'a> {
         self.text.len() >= CHUNK_BYTES || self.lsns.len() >= CHUNK_ROWS
     }
 
-    /// Fails unless the table is still the one that was copied.
+    /// Fails unless the table is still the one that was copied, and all its partitions can still be followed.
     pub fn check(&self, sql: &mut Connection) -> Result<()> {
+        let is_begun = self.hub.state().seats[self.place].progress.is_some();
+        if self.table.is_partitioned && is_begun {
+            partitions::check_fit(sql, &self.table)?;
+        }
+        self.check_unchanged(sql)
+    }
+
+    /// Fails unless the table is still the one that was copied.
+    pub fn check_unchanged(&self, sql: &mut Connection) -> Result<()> {
         let (member, state) = (&self.hub.members[self.place], self.hub.state());
         let (progress, mut known) = (state.seats[self.place].progress, state.seats[self.place].partitions.clone());
         drop(state);
@@ -66,7 +75,6 @@ impl<'a> TableChanges<'a> {
             );
         }
         if table.is_partitioned && progress.is_some() {
-            partitions::check_fit(sql, &table)?;
             if let Some(how) = partitions::follow(sql, &table, &mut known)? {
                 return self.broken(&how);
             }
@@ -146,7 +154,7 @@ impl<'a> TableChanges<'a> {
         if let (Some(&first), Some(&last)) = (self.lsns.first(), self.lsns.last()) {
             let seat = self.hub.state().seats.get(self.place).map(|seat| (seat.passed.clone(), seat.progress));
             let (passed, progress) = seat.unwrap_or_default();
-            let rows = std::mem::replace(&mut self.rows, table::Table::new(self.rules, &self.rules.spelling, 0));
+            let rows = std::mem::replace(&mut self.rows, ChunkBuilder::new(self.rules, &self.rules.spelling, 0));
             let (text, lsns) = (std::mem::take(&mut self.text), UInt64Array::from(std::mem::take(&mut self.lsns)));
             let mut decoded = copy_text::decode(&text, rows, &format!("a change to {}", self.table.name));
             let good = decoded.sift(&passed, |rows| {

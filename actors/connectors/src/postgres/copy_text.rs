@@ -8,8 +8,7 @@ use memchr::{memchr_iter, memchr2_iter};
 use weir_snapshot::Chunk;
 
 use super::progress;
-use crate::records::table::Table;
-use crate::records::{MAX_RECORD_BYTES, MAX_RECORD_MIB, STRIP_CELLS, shown};
+use crate::records::{ChunkBuilder, MAX_RECORD_BYTES, MAX_RECORD_MIB, STRIP_CELLS, shown};
 use crate::{Rejected, Stuck};
 
 const ESCAPES: [(u8, u8); 7] =
@@ -57,11 +56,11 @@ pub(super) struct Decoded {
     pub bad: Vec<(usize, Stuck)>,
 }
 
-/// Reads whole lines into `table`. `location` is where a bad one is said to be.
-pub(super) fn decode(bytes: &[u8], mut table: Table<'_>, location: &str) -> Decoded {
+/// Reads whole lines into `builder`. `location` is where a bad one is said to be.
+pub(super) fn decode(bytes: &[u8], mut builder: ChunkBuilder<'_>, location: &str) -> Decoded {
     let (text, width) = (
         str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
-        table.rules.columns.len(),
+        builder.rules.columns.len(),
     );
     let (mut cells, mut start, mut ends) = (Vec::with_capacity(STRIP_CELLS + width), 0, Vec::new());
     let mut backslashes = memchr_iter(b'\\', text.as_bytes()).peekable();
@@ -71,13 +70,13 @@ pub(super) fn decode(bytes: &[u8], mut table: Table<'_>, location: &str) -> Deco
         start = end + 1;
         if text.as_bytes()[end] == b'\n' {
             if start - ends.last().unwrap_or(&0) > MAX_RECORD_BYTES {
-                table.bad.note(ends.len(), || format!("the row is longer than the limit of {MAX_RECORD_MIB} MiB"));
+                builder.bad.note(ends.len(), || format!("the row is longer than the limit of {MAX_RECORD_MIB} MiB"));
             }
             ends.push(start);
             if cells.len() >= STRIP_CELLS || start == text.len() {
                 let strip = &cells;
-                table.extend(strip.len() / width, |column| move |row| strip[row * width + column].as_deref());
-                table.expect(start);
+                builder.extend(strip.len() / width, |column| move |row| strip[row * width + column].as_deref());
+                builder.expect(start);
                 cells.clear();
             }
         }
@@ -92,7 +91,8 @@ pub(super) fn decode(bytes: &[u8], mut table: Table<'_>, location: &str) -> Deco
             },
         )
     };
-    Decoded { bad: std::mem::take(&mut table.bad).0.into_iter().map(stuck).collect(), rows: table.into_rows() }
+    let (rows, bad) = builder.finish();
+    Decoded { rows, bad: bad.0.into_iter().map(stuck).collect() }
 }
 
 impl Decoded {

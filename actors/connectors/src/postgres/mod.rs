@@ -11,6 +11,7 @@ mod changes;
 mod connection;
 mod copy;
 mod copy_text;
+mod flink;
 mod hub;
 mod partitions;
 mod pgoutput;
@@ -26,6 +27,7 @@ use anyhow::Result;
 use weir_graph::{PostgresSource, Schema};
 
 use self::connection::{Connection, Stop};
+pub(crate) use self::flink::server;
 pub(crate) use self::hub::Hubs;
 pub(crate) use self::sink::{PostgresSink, release as release_sink};
 pub(crate) use self::slot::release as release_slot;
@@ -46,22 +48,4 @@ fn quoted(name: &str) -> String {
 
 fn quoted_list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     names.into_iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
-}
-
-/// The parts of a `url`, for Flink. An error is the subject of a sentence.
-pub(crate) fn server(url: &weir_graph::Template) -> Result<weir_graph::flink::Server> {
-    use self::address::{Address, SslMode};
-    let Address { host, port, user, password, database, ssl_mode, root_certificates, certificate, .. } =
-        Address::parse(&url.expand()?).map_err(|error| anyhow::anyhow!("a `url` with a fault ({error})"))?;
-    anyhow::ensure!(!host.starts_with('/'), "a connection by a Unix socket");
-    anyhow::ensure!(root_certificates.is_none() && certificate.is_none(), "a `url` that names files of certificates");
-    let ssl_mode = match ssl_mode {
-        SslMode::Disable => "disable",
-        SslMode::Prefer => "prefer",
-        SslMode::Require => "require",
-        SslMode::VerifyCa => "verify-ca",
-        SslMode::VerifyFull => "verify-full",
-    };
-    let (password, database) = (password.unwrap_or_default(), database.unwrap_or_else(|| user.clone()));
-    Ok(weir_graph::flink::Server { host, port, user, password, database, ssl_mode })
 }

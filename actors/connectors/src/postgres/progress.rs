@@ -1,6 +1,7 @@
 //! How far one table has been read, as its source's offsets hold that.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -33,7 +34,7 @@ pub(super) struct Progress {
 impl Progress {
     pub fn read(offsets: &Offsets) -> Option<Self> {
         let number = |key| Some(u64::from_le_bytes(offsets.get(key)?[..].try_into().ok()?));
-        let is_copying = offsets.keys().any(|key| key.starts_with(RANGE));
+        let is_copying = under(RANGE, offsets).next().is_some();
         Some(Self {
             position: number(POSITION)?,
             snapshot: number(SNAPSHOT)?,
@@ -48,8 +49,9 @@ impl Progress {
 pub(super) type Ranges = BTreeMap<String, String>;
 
 pub(super) fn ranges(offsets: &Offsets) -> Ranges {
-    let ranges = offsets.iter().filter(|(key, _)| key.starts_with(RANGE));
-    ranges.map(|(key, condition)| (key.clone(), String::from_utf8_lossy(condition).into_owned())).collect()
+    under(RANGE, offsets)
+        .map(|(key, condition)| (key.clone(), String::from_utf8_lossy(condition).into_owned()))
+        .collect()
 }
 
 pub(super) fn named_ranges(conditions: Vec<String>) -> Ranges {
@@ -76,7 +78,7 @@ pub(super) fn passing(line: &[u8]) -> OffsetChanges {
 }
 
 pub(super) fn passed(offsets: &Offsets) -> BTreeSet<String> {
-    offsets.keys().filter(|key| key.starts_with(PASSED)).cloned().collect()
+    under(PASSED, offsets).map(|(key, _)| key.clone()).collect()
 }
 
 /// The change by which the table is known to have these partitions.
@@ -85,8 +87,13 @@ pub(super) fn with_partitions<'a>(partitions: impl IntoIterator<Item = &'a (u32,
 }
 
 pub(super) fn partitions(offsets: &Offsets) -> Partitions {
-    let named = offsets.keys().filter_map(|key| key.strip_prefix(PARTITION)?.split_once(' '));
+    let named = under(PARTITION, offsets).filter_map(|(key, _)| key[PARTITION.len()..].split_once(' '));
     named.filter_map(|(oid, attached)| oid.parse().ok().zip(attached.parse().ok())).collect()
+}
+
+/// The offsets whose keys start with `prefix`.
+fn under<'a>(prefix: &'a str, offsets: &'a Offsets) -> impl Iterator<Item = (&'a String, &'a Vec<u8>)> {
+    offsets.range::<str, _>((Included(prefix), Unbounded)).take_while(move |(key, _)| key.starts_with(prefix))
 }
 
 fn number(key: &str, value: u64) -> (String, Option<Vec<u8>>) {

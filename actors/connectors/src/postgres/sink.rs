@@ -5,12 +5,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::Array;
-use weir_graph::{Column, Job, Template, Type};
+use weir_graph::{Column, Job, Template};
 
 use super::connection::{Connection, Stop};
 use super::table::{self, Table};
 use super::{copy_text, quoted, quoted_list};
-use crate::value::ValueWriter;
+use crate::value::{ValueWriter, is_date};
 use crate::{Changes, Sink};
 
 /// With more rows than this in a stage, the planner is told how many there are.
@@ -171,8 +171,7 @@ impl Sink for PostgresSink {
                     value.clear();
                     let is_valid = writer.plain(row, &mut value);
                     // ISO 8601 puts a sign before a year of five digits, and PostgreSQL does not.
-                    let is_time = matches!(column.ty, Type::Date | Type::Timestamp | Type::Timestamptz);
-                    let value = value.strip_prefix(b"+").filter(|_| is_time).unwrap_or(&value);
+                    let value = value.strip_prefix(b"+").filter(|_| is_date(&column.ty)).unwrap_or(&value);
                     copy_text::write_value(is_valid.then_some(value), &mut text);
                 }
                 order += 1;

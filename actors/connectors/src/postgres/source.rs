@@ -15,8 +15,8 @@ use super::progress::{self, Progress, Ranges};
 use super::slot::Snapshot;
 use super::stream::BACKLOG_BYTES;
 use super::table::Table;
-use super::{copy_text, partitions, quoted_list};
-use crate::records::table;
+use super::{Lsn, copy_text, partitions, quoted_list};
+use crate::records::ChunkBuilder;
 use crate::{Batch, Offsets, Read, Source, Transaction};
 
 /// How often a source with no changes commits that the log has moved on, so that the slot can.
@@ -51,7 +51,7 @@ enum Stage {
 impl TableSource {
     pub fn new(hub: Arc<Hub>, place: usize, offsets: &Offsets) -> Self {
         let progress = Progress::read(offsets);
-        let is_copied = hub.ceiling(place, progress) == Some(u64::MAX);
+        let is_copied = hub.ceiling(place, progress) == Some(Lsn::MAX);
         let stage = if is_copied { Stage::Following } else { Stage::Unbegun(progress::ranges(offsets)) };
         Self { hub, place, progress, stage, last_commit: Instant::now() }
     }
@@ -108,7 +108,7 @@ impl TableSource {
             (self.hub.members[self.place].rules.clone(), self.hub.state().seats[self.place].passed.clone());
         let decode = move || {
             let mut decoded =
-                copy_text::decode(&text, table::Table::new(&rules, &rules.spelling, text.len()), &location);
+                copy_text::decode(&text, ChunkBuilder::new(&rules, &rules.spelling, text.len()), &location);
             let batch =
                 Batch::new(decoded.sift(&passed, Clone::clone), ends.into_iter().map(|range| (range, None)).collect());
             let mut bad = decoded.bad.into_iter().map(|(_, bad)| bad);

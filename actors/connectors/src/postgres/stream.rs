@@ -65,9 +65,8 @@ impl<'a> Stream<'a> {
     fn open(hub: &'a Hub) -> Result<Self> {
         let mut sql = Connection::open(&hub.url, &hub.stop)?;
         let start_end = slot::log_end(&mut sql)?;
-        let describe =
-            |member: &Member| describe(&mut sql, member).with_context(|| format!("source `{}`", member.name));
-        let tables = hub.members.iter().map(describe).collect::<Result<Vec<_>>>()?;
+        let find = |member: &Member| find_table(&mut sql, member).with_context(|| format!("source `{}`", member.name));
+        let tables = hub.members.iter().map(find).collect::<Result<Vec<_>>>()?;
         let read = prepare(hub, &mut sql, &tables, start_end)?;
         let mut connection = Connection::replication(&hub.url, &hub.stop)?;
         let (slot, from) = (&hub.slot, show_lsn(read));
@@ -80,7 +79,7 @@ impl<'a> Stream<'a> {
             .enumerate()
             .map(|(place, table)| TableChanges::new(hub, place, table))
             .collect::<Result<_>>()?;
-        tables.iter().try_for_each(|table| table.check(&mut sql))?;
+        tables.iter().try_for_each(|table| table.check_unchanged(&mut sql))?;
         let (mut state, now) = (hub.state(), Instant::now());
         (state.reached, state.goal) = (Some(read), state.goal.max(start_end));
         // A bad row is known to be behind it only once it has read on.
@@ -218,8 +217,9 @@ impl<'a> Stream<'a> {
     }
 }
 
-/// Finds a source's table, and checks that it still fits.
-fn describe(sql: &mut Connection, member: &Member) -> Result<Table> {
+/// Finds a source's table, and checks that it still fits. That comes before it is published, which could otherwise
+/// make the server refuse its updates.
+fn find_table(sql: &mut Connection, member: &Member) -> Result<Table> {
     let table = Table::find(sql, &member.table)?;
     let names = table.names_of(&member.rules.columns).context("reset the source, or change its `columns`")?;
     let own: BTreeSet<_> = member.rules.key.iter().map(|column| &names[*column]).collect();

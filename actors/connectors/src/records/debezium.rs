@@ -9,7 +9,7 @@ use weir_graph::{Column, EpochUnit, Type};
 use super::Rules;
 use super::json::Cell;
 use crate::json::object::{cell, for_each_member};
-use crate::value::excerpt;
+use crate::value::{bytea_text, excerpt};
 
 /// What an event has in place of a large value that it did not change: as text, and as bytes in base64.
 const UNAVAILABLE: [&str; 2] = ["__debezium_unavailable_value", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="];
@@ -207,7 +207,7 @@ impl<'a> Encodings<'a> {
 
 fn is_quoted(object: &str, name: &str) -> bool {
     let mut is_quoted = false;
-    drop(crate::json::object::for_each_member(object, |key, value| {
+    drop(for_each_member(object, |key, value| {
         is_quoted |= key.eq_ignore_ascii_case(name) && value.starts_with('"');
     }));
     is_quoted
@@ -242,10 +242,7 @@ impl Encoding {
                 let [scale, value] = members(text, ["scale", "value"]).ok()?;
                 Self::Decimal(Some(scale?.parse().ok()?)).decode(&cell(value?).ok()??, ty)
             }
-            Self::Bytes => {
-                let digits = STANDARD.decode(text).ok()?.into_iter().map(|byte| format!("{byte:02x}"));
-                Some(std::iter::once("\\x".to_owned()).chain(digits).collect())
-            }
+            Self::Bytes => Some(bytea_text(&STANDARD.decode(text).ok()?)),
             Self::JsonText => serde_json::from_str(text).ok().filter(|_| *ty == Type::Jsonb),
         }
     }

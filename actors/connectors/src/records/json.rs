@@ -6,8 +6,7 @@ use std::ops::Range;
 use memchr::memchr;
 
 use super::debezium::{Encodings, Event, is_unavailable};
-use super::table::Table;
-use super::{Rules, STRIP_CELLS};
+use super::{ChunkBuilder, Rules, STRIP_CELLS};
 use crate::json::object::{self, KeyMatcher};
 use crate::json::shape::Shape;
 use crate::value::excerpt;
@@ -29,8 +28,8 @@ pub(crate) enum Record<'a> {
 }
 
 /// Adds a row for each line of `text` that is not blank, and says where each lies.
-pub(crate) fn decode_lines(text: &str, table: &mut Table<'_>) -> Vec<Range<usize>> {
-    let (rules, width) = (table.rules, table.rules.columns.len());
+pub(crate) fn decode_lines(text: &str, builder: &mut ChunkBuilder<'_>) -> Vec<Range<usize>> {
+    let (rules, width) = (builder.rules, builder.rules.columns.len());
     let (mut parser, strip_rows) = (Parser::new(rules), (STRIP_CELLS / width.max(1)).max(1));
     let (mut records, mut start, mut cells) = (Vec::new(), 0, vec![None; strip_rows * width]);
     while start < text.len() {
@@ -52,15 +51,15 @@ pub(crate) fn decode_lines(text: &str, table: &mut Table<'_>) -> Vec<Range<usize
                         start = end;
                         continue;
                     }
-                    parser.parse(line, row).unwrap_or_else(|message| table.bad.note(records.len(), || message));
+                    parser.parse(line, row).unwrap_or_else(|message| builder.bad.note(records.len(), || message));
                     end
                 }
             };
             records.push(std::mem::replace(&mut start, end)..end);
         }
         let strip = &cells;
-        table.extend(records.len() - first, |column| move |row| strip[row * width + column].as_deref());
-        table.expect(start);
+        builder.extend(records.len() - first, |column| move |row| strip[row * width + column].as_deref());
+        builder.expect(start);
         cells.fill(None);
     }
     records
@@ -70,10 +69,10 @@ pub(crate) fn decode_lines(text: &str, table: &mut Table<'_>) -> Vec<Range<usize
 /// `complete` is shown each row's cells with that number, and may fill in more.
 pub(crate) fn decode<'a>(
     records: impl Iterator<Item = Record<'a>>,
-    table: &mut Table<'_>,
+    builder: &mut ChunkBuilder<'_>,
     complete: impl Fn(usize, &mut [Cell<'a>]),
 ) -> Vec<usize> {
-    let (rules, width) = (table.rules, table.rules.columns.len());
+    let (rules, width) = (builder.rules, builder.rules.columns.len());
     let (mut parser, mut encodings) = (Parser::new(rules), Encodings::default());
     let (mut numbers, mut cells, mut records) = (Vec::new(), Vec::<Cell<'a>>::new(), records.enumerate().peekable());
     while let Some((number, record)) = records.next() {
@@ -85,14 +84,14 @@ pub(crate) fn decode<'a>(
             Record::Bad(message) => Err(message),
         };
         let [old, new] = rows.unwrap_or_else(|message| {
-            table.bad.note(numbers.len(), || message);
+            builder.bad.note(numbers.len(), || message);
             [None, Some(vec![None; width])]
         });
-        table.deletes.extend(old.is_some().then_some(numbers.len()));
+        builder.deletes.extend(old.is_some().then_some(numbers.len()));
         for mut row in old.into_iter().chain(new) {
             for (column, cell) in row.iter_mut().enumerate().filter(|_| rules.keeps_values) {
                 if cell.take_if(|text| is_unavailable(text)).is_some() {
-                    table.keep(numbers.len(), column);
+                    builder.keep(numbers.len(), column);
                 }
             }
             complete(number, &mut row);
@@ -101,11 +100,11 @@ pub(crate) fn decode<'a>(
         }
         if cells.len() >= STRIP_CELLS || records.peek().is_none() {
             let strip = &cells;
-            table.extend(strip.len() / width.max(1), |column| move |row| strip[row * width + column].as_deref());
+            builder.extend(strip.len() / width.max(1), |column| move |row| strip[row * width + column].as_deref());
             cells.clear();
         }
     }
-    table.bad.spread(&numbers);
+    builder.bad.spread(&numbers);
     numbers
 }
 

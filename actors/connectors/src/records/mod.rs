@@ -1,11 +1,16 @@
-//! From records of text to a batch of rows, wherever the records came from.
+//! From records, as text or as Arrow arrays, to a batch of rows, wherever the records came from.
 
+mod bad_rows;
+mod builder;
+pub(crate) mod cast;
 mod debezium;
 pub(crate) mod json;
+mod nested;
 mod rules;
 pub(crate) mod spool;
-pub(crate) mod table;
 
+pub(crate) use self::bad_rows::{BadRows, Origin};
+pub(crate) use self::builder::ChunkBuilder;
 pub(crate) use self::debezium::Event;
 pub(crate) use self::rules::{Nulls, Rules};
 

@@ -178,11 +178,7 @@ fn storable(array: &ArrayRef) -> ArrayRef {
         return readable(array);
     }
     let writer = ValueWriter::new(array);
-    let text = |row| {
-        let mut out = Vec::new();
-        writer.plain(row, &mut out).then(|| String::from_utf8_lossy(&out).into_owned())
-    };
-    Arc::new((0..array.len()).map(text).collect::<StringArray>())
+    Arc::new((0..array.len()).map(|row| writer.text(row)).collect::<StringArray>())
 }
 
 fn write_text(shape: &Shape, epoch: Epoch, rows: &Chunk, out: &mut impl Write) -> anyhow::Result<()> {

@@ -17,8 +17,8 @@ pub(crate) use builder::ColumnBuilder;
 pub(crate) use date_format::DateFormat;
 pub(crate) use dates::{Dates, Order};
 pub(crate) use notation::Notation;
-pub(crate) use writer::ValueWriter;
 pub use writer::text;
+pub(crate) use writer::{ValueWriter, bytea_text};
 
 /// How many characters of a value an error shows.
 const EXCERPT_CHARS: usize = 80;
@@ -84,6 +84,11 @@ impl Fault {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ValueError(pub(crate) String);
+
+/// Whether values of this type have a date in them.
+pub(crate) fn is_date(ty: &Type) -> bool {
+    matches!(ty, Type::Date | Type::Timestamp | Type::Timestamptz)
+}
 
 /// The start of `text`, short enough for a message.
 pub(crate) fn excerpt(text: &str) -> String {

@@ -19,8 +19,14 @@ use super::interval;
 
 /// One value as a person would read it, or `None` for NULL.
 pub fn text(column: &ArrayRef, ty: &Type, row: usize) -> Option<String> {
+    ValueWriter::typed(column, ty).text(row)
+}
+
+/// The text that a `bytea` column reads as these bytes.
+pub(crate) fn bytea_text(value: &[u8]) -> String {
     let mut out = Vec::new();
-    ValueWriter::typed(column, ty).plain(row, &mut out).then(|| String::from_utf8_lossy(&out).into_owned())
+    bytea(value, &mut out);
+    String::from_utf8(out).expect("hexadecimal digits are ASCII")
 }
 
 type WriteValue = Box<dyn Fn(usize, &mut Vec<u8>) + Send + Sync>;
@@ -153,6 +159,12 @@ impl ValueWriter {
         if self.plain(row, out) && matches!(self.quoting, Quoting::Escaped) {
             crate::csv::quote_from(start, out);
         }
+    }
+
+    /// The bare text of a value, or `None` for NULL.
+    pub(crate) fn text(&self, row: usize) -> Option<String> {
+        let mut out = Vec::new();
+        self.plain(row, &mut out).then(|| String::from_utf8_lossy(&out).into_owned())
     }
 
     /// Appends the bare text of a value, and says whether there was one.

@@ -3,11 +3,11 @@
 use anyhow::bail;
 use weir_graph::Type;
 
-use super::csv_layout::FirstRecord;
 use super::guess::Guess;
-use super::habits::Habits;
-use super::options::Options;
 use crate::csv::fields::Fields;
+use crate::file_source::csv_layout::FirstRecord;
+use crate::file_source::habits::Habits;
+use crate::file_source::options::Options;
 use crate::value::{Notation, Spelling};
 
 /// Whether `field` is a number, a date or the like, as a name is not.

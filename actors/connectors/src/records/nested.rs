@@ -1,4 +1,4 @@
-//! Writes a Parquet file's lists, structs and maps as JSON, from which a column of any type can read them.
+//! Writes Arrow's lists, structs and maps as JSON, from which a column of any type can read them.
 
 use std::sync::Arc;
 

@@ -1,10 +1,13 @@
 //! Tells the title above a CSV table from its header, when there are no columns to know the header by.
+//!
+//! What the lines hold is asked first: names above values are a header. A table of text alone shows no such thing, and
+//! then only the lines' shapes can tell, so that rule takes fewer lines for a title and refuses what is in doubt.
 
 use anyhow::{Result, ensure};
 
-use super::csv_layout::FirstRecord;
-use super::infer_csv::is_value;
-use super::options::Options;
+use super::csv::is_value;
+use crate::file_source::csv_layout::FirstRecord;
+use crate::file_source::options::Options;
 
 /// What is written for a missing value, and is no column's name.
 const MISSING: [&str; 5] = ["", "-", "na", "n/a", "null"];

@@ -19,9 +19,6 @@ use crate::json::object;
 use crate::records::Event;
 use crate::value::{Dates, Notation};
 
-/// How many files are looked at, spread over all of them.
-const SAMPLED_FILES: usize = 32;
-
 const BLANK_LINE: &str = "it has a blank line";
 
 /// An error is the subject of a sentence.
@@ -29,15 +26,15 @@ pub(crate) fn survey(source: &Source, files: &FileSource, schema: &Schema, base_
     let unreadable = |error: anyhow::Error| anyhow::anyhow!("a source that Weir cannot read either ({error:#})");
     let options = Options::new(source, files, schema, true).map_err(unreadable)?;
     let pattern = Pattern::new(files, base_dir).map_err(unreadable)?;
-    let listed = pattern.list().map_err(unreadable)?.files;
+    let listing = pattern.list().map_err(unreadable)?;
+    let listed = &listing.files;
     let is_one = listed.len() == 1 && listed.keys().all(|name| pattern.names_alone(name));
     let is_hidden = |name: &&String| name.rsplit('/').next().is_some_and(|entry| entry.starts_with(['.', '_']));
     if let Some(name) = listed.keys().find(is_hidden) {
         bail!("{name}, whose first character hides it from Flink,");
     }
-    let listed: Vec<_> = listed.into_iter().filter(|(_, stamp)| stamp.len > 0).collect();
-    let (count, mut found) = (listed.len().min(SAMPLED_FILES), None::<(&str, Files)>);
-    for (name, stamp) in (0..count).map(|index| &listed[index * (listed.len() - 1) / (count - 1).max(1)]) {
+    let (sampled, mut found) = (listing.sample(), None::<(&str, Files)>);
+    for (name, stamp) in &sampled {
         let Some(content) = Content::open(&pattern.path(name), *stamp).map_err(|error| unreadable(error.into()))?
         else {
             continue;

@@ -1,5 +1,9 @@
 //! Infers a source's columns from a sample of its files.
 
+mod csv;
+mod guess;
+mod title;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -7,22 +11,19 @@ use anyhow::{Context, bail, ensure};
 use memchr::{memchr, memrchr};
 use weir_graph::{Column, EpochUnit, FileSource, Format, Schema, Source, Type};
 
+use self::csv::{detect_header, filled_width, guess_fields, spelling};
+use self::guess::Guess;
+use self::title::below_title;
 use super::charset::Charset;
 use super::content::{Content, End, Packing};
 use super::dialect::{Framing, first_line};
-use super::guess::Guess;
-use super::infer_csv::{detect_header, filled_width, guess_fields, spelling};
 use super::options::Options;
 use super::pattern::Pattern;
-use super::title::below_title;
 use super::{names, parquet};
 use crate::json::{object, split};
 use crate::records::Event;
 
 const MAX_COLUMNS: usize = 1600;
-
-/// How many files are sampled, spread over all of them.
-const SAMPLED_FILES: usize = 32;
 
 /// How much is read from the files' starts in all, and at least from each.
 const START_BYTES: usize = 4 << 20;
@@ -33,18 +34,17 @@ const WINDOWS: usize = 8;
 
 pub(crate) fn infer_columns(source: &Source, files: &FileSource, base_dir: &Path) -> anyhow::Result<Vec<Column>> {
     let (options, pattern) = (Options::new(source, files, &Schema::default(), true)?, Pattern::new(files, base_dir)?);
-    let listed: Vec<_> = pattern.list()?.files.into_iter().filter(|(_, stamp)| stamp.len > 0).collect();
-    let count = listed.len().min(SAMPLED_FILES);
+    let sampled = pattern.list()?.sample();
     let mut found = Found::default();
-    for (name, stamp) in (0..count).map(|index| &listed[index * (listed.len() - 1) / (count - 1).max(1)]) {
+    for (name, stamp) in &sampled {
         let mut sample = || match Content::open(&pattern.path(name), *stamp)? {
-            Some(content) => found.sample(content, options.format_of(name)?, START_BYTES / count, &options),
+            Some(content) => found.sample(content, options.format_of(name)?, START_BYTES / sampled.len(), &options),
             None => Ok(()),
         };
         sample().with_context(|| name.clone())?;
     }
     if found.columns.is_empty() {
-        let cause = if listed.is_empty() { "matches no file with anything in it" } else { "has no whole record" };
+        let cause = if sampled.is_empty() { "matches no file with anything in it" } else { "has no whole record" };
         bail!("{pattern} {cause}, so there is nothing to infer columns from; declare `columns`");
     }
     let column = |(name, guess, stated): (String, Guess, Option<Type>)| {

@@ -1,19 +1,15 @@
 //! Casts the columns of a Parquet file or of a program's batch to the declared types, by the same rules as text.
 
-use std::collections::BTreeMap;
-
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, DecimalType};
 use weir_graph::{Column, Type};
 
-use super::nested;
-use crate::records::Rules;
-use crate::records::table::BadRows;
-use crate::value::{Fault, ValueWriter};
+use super::{BadRows, Rules, nested};
+use crate::value::{Fault, ValueWriter, text};
 
-/// The type that a file's column has of itself, if it has one.
-pub(super) fn natural_type(data_type: &DataType) -> Option<Type> {
+/// The type that an array has of itself, if it has one.
+pub(crate) fn natural_type(data_type: &DataType) -> Option<Type> {
     match data_type {
         DataType::Decimal256(..) => Some(Type::Text),
         DataType::LargeBinary => Some(Type::Bytea),
@@ -27,7 +23,7 @@ pub(super) fn natural_type(data_type: &DataType) -> Option<Type> {
 }
 
 /// `array` as values of `column`. Rows that do not fit are noted in `bad`.
-pub(super) fn to_column(
+pub(crate) fn to_column(
     array: &ArrayRef,
     column: &Column,
     rules: &Rules,
@@ -56,9 +52,8 @@ pub(super) fn to_column(
         let fault = if column.ty == Type::Text { Fault::Invalid } else { Fault::OutOfRange };
         let writer = ValueWriter::new(array);
         for row in (0..values.len()).filter(|row| values.is_null(*row)) {
-            let mut value = Vec::new();
-            if writer.plain(row, &mut value) {
-                bad.note_fault(row, fault, column, &String::from_utf8_lossy(&value));
+            if let Some(value) = writer.text(row) {
+                bad.note_fault(row, fault, column, &value);
             }
         }
     }
@@ -74,27 +69,16 @@ pub(super) fn to_column(
 }
 
 /// As [`to_column`], for an array that a program made.
-pub(crate) fn fit_column(
-    array: &ArrayRef,
-    column: &Column,
-    bad: &mut BTreeMap<usize, String>,
-) -> Result<ArrayRef, String> {
-    let mut noted = BadRows(std::mem::take(bad));
-    let values = to_column(array, column, &Rules::plain(), &mut noted)
+pub(crate) fn fit_column(array: &ArrayRef, column: &Column, bad: &mut BadRows) -> Result<ArrayRef, String> {
+    let values = to_column(array, column, &Rules::plain(), bad)
         .map_err(|error| format!("column `{}`: {error:#}", column.name))?;
     // Nothing makes a decimal array keep to its precision.
     if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() {
         let is_wide = |value: i128| !Decimal128Type::is_valid_decimal_precision(value, decimals.precision());
         for (row, _) in decimals.iter().enumerate().filter(|(_, value)| value.is_some_and(is_wide)) {
-            noted.note_fault(
-                row,
-                Fault::OutOfRange,
-                column,
-                &crate::text(&values, &column.ty, row).unwrap_or_default(),
-            );
+            bad.note_fault(row, Fault::OutOfRange, column, &text(&values, &column.ty, row).unwrap_or_default());
         }
     }
-    *bad = noted.0;
     Ok(values)
 }
 
