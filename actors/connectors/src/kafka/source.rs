@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message as _, Offset, TopicPartitionList};
-use weir_graph::{Format, KafkaStart, Schema};
+use weir_graph::{Format, KafkaStart, Schema, Template};
 use weir_snapshot::{CHUNK_BYTES, CHUNK_ROWS, Time};
 
 use super::decode::{Block, Message, next_at};
@@ -94,7 +94,7 @@ impl KafkaSource {
     }
 
     fn name(&self, partition: i32) -> String {
-        format!("{}, partition {partition}", self.settings.topic)
+        partition_name(&self.settings.topic, partition, &self.stored)
     }
 
     /// Begins to read the partitions that are new.
@@ -182,8 +182,8 @@ impl KafkaSource {
         }
         for (partition, messages) in blocks {
             let (is_debezium, count) = (self.settings.format == Format::DebeziumJson, messages.len());
-            let block =
-                Block { rules: self.rules.clone(), is_debezium, partition, name: self.name(partition), messages };
+            let name = self.partitions[&partition].name.clone();
+            let block = Block { rules: self.rules.clone(), is_debezium, partition, name, messages };
             self.ready.push_back(Read::Records { count, decode: Box::new(|| Ok(block.decode())) });
         }
         Ok(())
@@ -234,6 +234,17 @@ impl Source for KafkaSource {
     }
 }
 
+/// The key of a partition's offset. One that is stored keeps its key, since the same topic may come to be written in
+/// another way, as when its name moves to the environment.
+fn partition_name(topic: &Template, partition: i32, stored: &Offsets) -> String {
+    let ending = format!(", partition {partition}");
+    let name = format!("{topic}{ending}");
+    if stored.contains_key(&name) {
+        return name;
+    }
+    stored.keys().find(|key| key.ends_with(&ending)).cloned().unwrap_or(name)
+}
+
 fn is_passing(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, OperationTimedOut, Resolve};
     matches!(error.rdkafka_error_code(), Some(AllBrokersDown | BrokerTransportFailure | OperationTimedOut | Resolve))
@@ -257,4 +268,18 @@ fn gap(name: &str, next: i64, low: i64, high: i64) -> Stuck {
 
 fn now() -> Time {
     Time(SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn offsets_outlive_a_new_spelling_of_their_topic() {
+        let stored = Offsets::from(
+            ["clicks, partition 1", "clicks, partition 10", TOPIC].map(|key| (key.to_owned(), Vec::new())),
+        );
+        let name = |partition| partition_name(&Template::from("${TOPIC}"), partition, &stored);
+        assert_eq!([1, 10, 0].map(name), ["clicks, partition 1", "clicks, partition 10", "${TOPIC}, partition 0"]);
+    }
 }
