@@ -1,6 +1,7 @@
 //! The idempotency keys of the last day's writes, kept as a pile of (digest, epoch, time).
 
 use std::collections::{BTreeMap, VecDeque};
+use std::iter::repeat_n;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,11 +28,18 @@ impl KeyDigest {
     }
 }
 
+/// A row of the pile.
+type Row = (KeyDigest, Epoch, Time);
+
 /// The keys of the writes that are committed, or are being committed.
 #[derive(Default)]
 pub(crate) struct Keys {
     epochs: BTreeMap<KeyDigest, Epoch>,
     oldest_first: VecDeque<(Time, KeyDigest)>,
+    /// The rows that the latest commit retracts.
+    retracted: Vec<Row>,
+    /// The rows of forgotten keys that are still stored, because the commit that retracted them was given up.
+    stale: Vec<Row>,
 }
 
 impl Keys {
@@ -62,23 +70,30 @@ impl Keys {
         while let Some((_, key)) = self.oldest_first.pop_back_if(|(_, key)| self.epochs[key] > committed) {
             self.epochs.remove(&key);
         }
+        self.stale.append(&mut self.retracted);
     }
 
     /// Remembers `new` and forgets those over a day old, and returns the change to the pile.
     pub fn update(&mut self, new: impl Iterator<Item = (KeyDigest, Epoch)>, now: Time) -> Chunk {
-        let mut rows = Vec::new();
+        self.retracted.clear();
         while let Some((time, key)) = self.oldest_first.pop_front_if(|(time, _)| time.plus(REMEMBERED) < now) {
-            rows.extend(self.epochs.remove(&key).map(|epoch| (key, epoch, time, -1)));
+            self.retracted.extend(self.epochs.remove(&key).map(|epoch| (key, epoch, time)));
         }
+        let mut added = Vec::new();
         for (key, epoch) in new {
             self.epochs.insert(key, epoch);
             self.oldest_first.push_back((now, key));
-            rows.push((key, epoch, now, 1));
+            added.push((key, epoch, now));
         }
-        let digests = BinaryArray::from_iter_values(rows.iter().map(|row| row.0.0));
-        let epochs = Int64Array::from_iter_values(rows.iter().map(|row| row.1.0.cast_signed()));
-        let times = Int64Array::from_iter_values(rows.iter().map(|row| row.2.0));
-        let weights: Vec<i64> = rows.iter().map(|row| row.3).collect();
+        // Stale rows must go before their keys come again. Until then they wait, since the disk may still be full.
+        if !added.is_empty() {
+            self.retracted.append(&mut self.stale);
+        }
+        let rows = || self.retracted.iter().chain(&added);
+        let digests = BinaryArray::from_iter_values(rows().map(|(key, ..)| key.0));
+        let epochs = Int64Array::from_iter_values(rows().map(|(_, epoch, _)| epoch.0.cast_signed()));
+        let times = Int64Array::from_iter_values(rows().map(|(.., time)| time.0));
+        let weights: Vec<i64> = repeat_n(-1, self.retracted.len()).chain(repeat_n(1, added.len())).collect();
         Chunk::from_columns(vec![Arc::new(digests), Arc::new(epochs), Arc::new(times)], weights)
     }
 }
@@ -95,5 +110,20 @@ mod tests {
         assert_eq!(keys.epoch_of(key), Some(Epoch(7)));
         assert_eq!(keys.update([].into_iter(), Time(1).plus(REMEMBERED)), added.negated());
         assert_eq!(keys.epoch_of(key), None);
+    }
+
+    #[test]
+    fn a_key_that_expired_in_an_abandoned_commit_is_retracted_when_it_comes_again() {
+        let (mut keys, key, later) = (Keys::default(), KeyDigest::of("order-1"), Time(1).plus(REMEMBERED));
+        keys.update([(key, Epoch(7))].into_iter(), Time(0));
+        keys.update([].into_iter(), later);
+        keys.forget_after(Epoch(7));
+        assert!(keys.update([].into_iter(), later).is_empty(), "the commit after an abandoned one writes no run");
+
+        let change = keys.update([(key, Epoch(8))].into_iter(), later);
+        let numbers = |column: usize| change.columns()[column].as_primitive::<Int64Type>().values().to_vec();
+        assert_eq!(change.weights().to_vec(), [-1, 1]);
+        assert_eq!((numbers(1), numbers(2)), (vec![7, 8], vec![0, later.0]));
+        assert_eq!(keys.epoch_of(key), Some(Epoch(8)));
     }
 }
