@@ -43,6 +43,7 @@ pub(crate) struct Coordinator {
     running: BTreeMap<JobId, Supervised>,
     /// When each uncommitted barrier left.
     barriers: VecDeque<(Epoch, Instant)>,
+    /// Whether the commit in progress may be given up if there is no room for its runs.
     may_abandon: Rc<Cell<bool>>,
     compactor: Compactor,
     is_collecting: bool,
@@ -62,21 +63,20 @@ impl Coordinator {
         let keys = Keys::load(&shared.store, &committed).await?;
         let (cores, patience) = (environment.foreground.arbiters.len(), environment.tuning.patience);
         let protocol = Protocol::new(committed, keys, settings, cores, patience, now(&shared));
-        let (running, barriers, may_abandon, compactor, is_collecting, is_advance_queued, timer) = Default::default();
-        Ok(Self {
+        let coordinator = Self {
             protocol,
             shared,
             health,
             timings,
-            running,
-            barriers,
-            may_abandon,
-            compactor,
-            is_collecting,
-            is_advance_queued,
-            timer,
-        }
-        .start())
+            running: BTreeMap::new(),
+            barriers: VecDeque::new(),
+            may_abandon: Rc::default(),
+            compactor: Compactor::default(),
+            is_collecting: false,
+            is_advance_queued: false,
+            timer: None,
+        };
+        Ok(coordinator.start())
     }
 
     fn step(&mut self, event: Event, context: &mut Context<Self>) {
@@ -97,7 +97,9 @@ impl Coordinator {
         self.protocol.advance(now).into_iter().for_each(|action| self.act(action, context));
         let deadline = self.protocol.deadline(now);
         if deadline != self.timer.map(|(at, _)| at) {
-            self.timer.take().into_iter().for_each(|(_, timer)| _ = context.cancel_future(timer));
+            if let Some((_, timer)) = self.timer {
+                context.cancel_future(timer);
+            }
             self.timer = deadline.map(|at| (at, context.run_later(at - now.instant, Self::advance)));
         }
     }
@@ -120,13 +122,18 @@ impl Coordinator {
             Action::Flag(job, after) => self.shared.handle(job).live_after.update(|flag| *flag = after),
             Action::Fault(job, fault) => self.note_fault(job, fault),
             Action::Order(job, order) => {
-                self.running.get(&job).into_iter().zip([order]).for_each(|(job, order)| job.order(order))
+                if let Some(job) = self.running.get(&job) {
+                    job.order(order);
+                }
             }
-            Action::Issue(epoch) => {
-                self.barriers.retain(|(issued, _)| *issued < epoch);
-                self.barriers.extend((epoch > self.shared.issued.get()).then(|| (epoch, Instant::now())));
-                self.shared.issued_times.lock().extend(self.protocol.time_of(epoch).map(|time| (epoch, time)));
+            Action::Issue(epoch, time) => {
+                self.barriers.push_back((epoch, Instant::now()));
+                self.shared.issued_times.lock().insert(epoch, time);
                 self.shared.issued.update(|issued| *issued = epoch);
+            }
+            Action::Rewind(committed) => {
+                self.barriers.clear();
+                self.shared.issued.update(|issued| *issued = committed);
             }
             Action::Commit(proposal) => self.commit(*proposal, context),
             Action::AllowAbandon => self.may_abandon.set(true),

@@ -3,47 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weir_actors::times::{job_of, watermark_log, watermark_move};
-use weir_actors::{Committed, ERRORS, Failure, Harvest, Phase, Progress, Scan, Seal, backoff, is_deferred};
-use weir_graph::{Catalog, Definition, Job, JobId, Kind, Role, Settings, Since};
+use weir_actors::times::{watermark_log, watermark_move};
+use weir_actors::{Committed, ERRORS, Failure, Harvest, Phase, Seal, backoff, is_deferred};
+use weir_graph::{Catalog, JobId, Kind, Settings};
 use weir_snapshot::{
     Chunk, Draft, Edits, Epoch, History, Key, Lapsed, Owner, Pile, PileId, Result, Run, Store, Time, Weight,
 };
 
 use super::idempotency::KEYS;
-use super::{COORDINATOR, recovery, retention, timeline};
-use crate::{Error, ErrorKind};
-
-/// A change of the graph.
-#[derive(Debug)]
-pub(crate) struct Edit {
-    /// The catalog that it was worked out from. If another has been committed since, it is worked out again.
-    pub from: Arc<Catalog>,
-    pub catalog: Arc<Catalog>,
-    pub settings: Option<Settings>,
-    /// The epoch after which each new sink with a `since` in the past starts.
-    pub since: BTreeMap<JobId, Epoch>,
-}
-
-impl Edit {
-    /// Refuses a sink that would start outside its input's log.
-    pub fn check(&self, committed: &Committed) -> crate::Result<()> {
-        for (sink, since) in &self.since {
-            let sink = &self.catalog.jobs[sink];
-            let (input, last) = (&self.catalog.jobs[&sink.inputs[0].id], committed.epoch());
-            let oldest =
-                committed.oldest_since(input.id).unwrap_or(if input.kind() == Kind::View { last } else { Epoch(0) });
-            if !(oldest..=last).contains(since) {
-                let message = format!(
-                    "sink `{}`: since is epoch {since}, but the log of `{}` can be read after epochs {oldest} to {last}",
-                    sink.name, input.name
-                );
-                return Err(Error::new(ErrorKind::Invalid, message));
-            }
-        }
-        Ok(())
-    }
-}
+use super::{COORDINATOR, edit, recovery, retention, swap, timeline};
 
 /// All that goes into one commit.
 pub(crate) struct Proposal {
@@ -54,8 +22,10 @@ pub(crate) struct Proposal {
     pub times: Vec<(Epoch, Time)>,
     /// Each job's steps, in order.
     pub seals: BTreeMap<JobId, Vec<Seal>>,
+    /// The change to the pile of keys.
     pub idempotency_keys: Chunk,
     pub catalog: Arc<Catalog>,
+    /// As [`Edit::since`](edit::Edit::since).
     pub since: BTreeMap<JobId, Epoch>,
     /// Groups of rebuilt views that take over their names, if they are still fit to.
     pub swaps: Vec<Vec<JobId>>,
@@ -71,45 +41,33 @@ enum Shelf {
 
 impl Proposal {
     /// Makes it durable. Errors that may pass are told to `on_retry`, with how many there have been, and waited out.
-    /// But if there is no room for the runs and it `may_give_up`, it returns that error, and has changed nothing.
+    /// But if there is no room for the runs and it `may_abandon`, it returns that error, and has changed nothing.
     pub async fn commit(
         mut self,
         store: &Store,
         on_retry: impl Fn(&weir_snapshot::Error, u32),
-        may_give_up: impl Fn() -> bool,
+        may_abandon: impl Fn() -> bool,
     ) -> Result<Committed> {
         let mut next = Committed { catalog: self.catalog.clone(), ..Committed::clone(&self.last) };
-        (next.manifest.number, next.manifest.epoch, next.manifest.time) =
-            (next.manifest.number + 1, self.epoch, self.time);
+        next.manifest.number += 1;
+        (next.manifest.epoch, next.manifest.time) = (self.epoch, self.time);
         self.compaction.drain(..).for_each(|(_, edits)| edits.apply(&mut next.manifest));
         let lapsed = self.lapsed();
         let (shelves, drafts): (Vec<_>, Vec<_>) = self.take_drafts(&mut next).into_iter().unzip();
         let write = async || match store.write(&drafts).await {
-            Err(full @ weir_snapshot::Error::Full { .. }) if may_give_up() => Ok(Err(full)),
+            Err(full @ weir_snapshot::Error::Full { .. }) if may_abandon() => Ok(Err(full)),
             written => written.map(Ok),
         };
         let runs = persist(write, &on_retry).await??;
         drop(drafts);
         shelves.into_iter().zip(runs).for_each(|(shelf, runs)| shelve(&mut next, shelf, runs));
         lapse(&mut next, &lapsed);
+        advance_histories(&mut next);
 
-        let positions = next.progress.iter().filter_map(|(job, progress)| Some((*job, progress.phase.position()?)));
-        let positions =
-            positions.flat_map(|(job, position)| [(Owner(job.0), position), (watermark_log(job), position)]);
-        for (owner, position) in positions.chain([(COORDINATOR, self.epoch)]) {
-            let moved = next.manifest.histories.get_mut(&owner).filter(|history| history.position() != Some(position));
-            moved.into_iter().for_each(|history| Arc::make_mut(history).advance(position));
-        }
-        self.swaps.iter().for_each(|group| swap(&mut next, group));
+        self.swaps.iter().for_each(|group| swap::hand_over(&mut next, group));
         let has_new_catalog = !Arc::ptr_eq(&next.catalog, &self.last.catalog);
         if has_new_catalog {
-            remove_dropped(&mut next);
-            forget_moved_watermarks(&mut next, &self.last.catalog);
-            next.catalog
-                .clone()
-                .jobs
-                .values()
-                .for_each(|job| create(&mut next, &self.last.catalog, job, self.since.get(&job.id).copied()));
+            edit::follow_catalog(&mut next, &self.last.catalog, &self.since);
         }
         retention::trim(&mut next, &self.settings);
         recovery::encode(&mut next, has_new_catalog);
@@ -140,7 +98,7 @@ impl Proposal {
         ];
         for (job, seals) in &mut self.seals {
             drafts.push((Shelf::Log(watermark_log(*job)), (move_watermark(next, *job, seals), None)));
-            let (Harvest { rows, piles, .. }, owner) = (advance(next, *job, seals), Owner(job.0));
+            let (Harvest { rows, piles, .. }, owner) = (advance_progress(next, *job, seals), Owner(job.0));
             drafts.push((Shelf::Log(owner), (rows, next.history(*job).and_then(|history| history.lookup_key()))));
             drafts.extend(
                 piles.into_iter().map(|(pile, (key, draft))| (Shelf::Pile(PileId(owner, pile), key), (draft, None))),
@@ -158,24 +116,25 @@ impl Proposal {
     }
 }
 
+/// Repeats `attempt` for as long as its error is one that may pass.
 async fn persist<T>(
     mut attempt: impl AsyncFnMut() -> Result<T>,
     on_retry: &impl Fn(&weir_snapshot::Error, u32),
 ) -> Result<T> {
-    let mut failures = 0_u32;
+    let mut attempts = 0_u32;
     loop {
-        failures = failures.saturating_add(1);
+        attempts = attempts.saturating_add(1);
         match attempt().await {
-            Err(error) if error.is_passing() => on_retry(&error, failures),
+            Err(error) if error.is_passing() => on_retry(&error, attempts),
             outcome => return outcome,
         }
         // Room on a disk is noticed within a second.
-        tokio::time::sleep(backoff(failures.min(5))).await;
+        tokio::time::sleep(backoff(attempts.min(5))).await;
     }
 }
 
 /// Moves a job's progress past `seals`, and returns all that they produced.
-fn advance(next: &mut Committed, job: JobId, seals: &mut [Seal]) -> Harvest {
+fn advance_progress(next: &mut Committed, job: JobId, seals: &mut [Seal]) -> Harvest {
     let is_view = next.catalog.jobs[&job].kind() == Kind::View;
     let stored_errors = next.pile(job, ERRORS).filter(|_| is_view).map_or(0, |errors| errors.rows());
     let progress = next.progress.get_mut(&job).expect("a job that runs has been committed");
@@ -212,15 +171,6 @@ fn move_watermark(next: &mut Committed, job: JobId, seals: &[Seal]) -> Draft {
     moves
 }
 
-/// A watermark that is taken off its column begins anew. No view that relied on it is left.
-fn forget_moved_watermarks(next: &mut Committed, before: &Catalog) {
-    for (id, job) in &next.catalog.jobs {
-        if before.jobs.get(id).is_some_and(|old| old.schema.watermark != job.schema.watermark) {
-            next.progress.entry(*id).and_modify(|progress| progress.watermark = None);
-        }
-    }
-}
-
 fn shelve(next: &mut Committed, shelf: Shelf, runs: Vec<Run>) {
     let manifest = &mut next.manifest;
     match shelf {
@@ -245,83 +195,15 @@ fn lapse(next: &mut Committed, lapsed: &[(PileId, Lapsed)]) {
         .retain(|PileId(job, number), pile| !is_deferred(*number) || (is_scanning(job) && !pile.is_spent()));
 }
 
-/// Whether a rebuilt view could answer for its name: it is free of errors, and no older than what it replaces.
-pub(crate) fn is_fit_to_swap(committed: &Committed, view: JobId) -> bool {
-    let (Role::Replacement { of }, Some(position)) =
-        (committed.catalog.jobs[&view].role, committed.progress[&view].phase.position())
-    else {
-        return false;
-    };
-    committed.position(of) <= Some(position) && committed.failed_by(view, position).is_none()
-}
-
-fn swap(next: &mut Committed, group: &[JobId]) {
-    if !group.iter().all(|view| is_fit_to_swap(next, *view)) {
-        return;
-    }
-    let moves = group.iter().filter_map(|new| match next.catalog.jobs[new].role {
-        Role::Replacement { of } => {
-            Some((of, *new, next.failures(of).map(|(_, failure)| *failure).collect::<Vec<_>>()))
+/// Brings each log to its owner's position, whether or not rows were added to it.
+fn advance_histories(next: &mut Committed) {
+    let positions = next.progress.iter().filter_map(|(job, progress)| Some((*job, progress.phase.position()?)));
+    let positions = positions.flat_map(|(job, position)| [(Owner(job.0), position), (watermark_log(job), position)]);
+    for (owner, position) in positions.chain([(COORDINATOR, next.manifest.epoch)]) {
+        if let Some(history) = next.manifest.histories.get_mut(&owner)
+            && history.position() != Some(position)
+        {
+            Arc::make_mut(history).advance(position);
         }
-        _ => None,
-    });
-    for (old, new, failures) in moves.collect::<Vec<_>>() {
-        next.progress.entry(old).and_modify(|progress| progress.failures = failures);
-        next.progress
-            .entry(new)
-            .and_modify(|progress| progress.named_at = progress.phase.position().unwrap_or_default());
     }
-    next.catalog = Arc::new(next.catalog.swapped(group));
-}
-
-fn remove_dropped(next: &mut Committed) {
-    let jobs = &next.catalog.jobs;
-    let job_of = |owner: &Owner| jobs.get(&job_of(*owner));
-    next.progress.retain(|job, _| jobs.contains_key(job));
-    next.manifest.histories.retain(|owner, _| *owner == COORDINATOR || job_of(owner).is_some());
-    next.manifest.piles.retain(|PileId(owner, _), _| {
-        *owner == COORDINATOR || job_of(owner).is_some_and(|job| job.role != Role::Retired)
-    });
-}
-
-/// Gives a new job its snapshot epoch and its first phase, in the commit that first holds its definition.
-fn create(next: &mut Committed, before: &Catalog, job: &Job, since: Option<Epoch>) {
-    if next.progress.contains_key(&job.id) {
-        return;
-    }
-    let snapshot_epoch = next.epoch();
-    let key = (!job.schema.append_only).then(|| job.schema.key.clone().map_or(Key::Row, Key::Columns));
-    let scan = |input: &weir_graph::Input| {
-        let start = next.history(input.id).expect("a job is created after its inputs").start();
-        Scan { start, cursor: start, rows_done: 0 }
-    };
-    let scanning = || Phase::Snapshot { scans: job.inputs.iter().map(scan).collect() };
-    let (phase, history) = match &job.definition {
-        Definition::View(_) => (scanning(), Some(History::new(key, snapshot_epoch))),
-        Definition::Sink(sink) if sink.since == Some(Since::Now) => (Phase::Log { position: snapshot_epoch }, None),
-        Definition::Sink(_) => (since.map_or_else(scanning, |position| Phase::Log { position }), None),
-        _ => {
-            // It has been empty since the beginning, so its log is whole from there.
-            let mut history = History::new(key, Epoch(0));
-            history.advance(snapshot_epoch);
-            (Phase::Log { position: snapshot_epoch }, Some(history))
-        }
-    };
-    // Readers may have been told all about the name through this epoch, so it changes hands in the next.
-    let takes_over = job.role == Role::Current && before.named(&job.name).is_some();
-    let named_at = if takes_over { snapshot_epoch.next() } else { Epoch(0) };
-    next.manifest.histories.extend(history.map(|history| (Owner(job.id.0), Arc::new(history))));
-    next.progress.insert(
-        job.id,
-        Progress {
-            snapshot_epoch,
-            named_at,
-            phase,
-            markers: 0,
-            failures: Vec::new(),
-            watermark: None,
-            wake_at: None,
-            receipt: None,
-        },
-    );
 }

@@ -15,6 +15,7 @@ use super::COORDINATOR;
 /// A view's spans of failure are looked over once it has this many.
 const MANY_FAILURES: usize = 16;
 
+/// What must be kept of each log: what its retention says, and what its readers pin.
 pub(super) fn keeps(committed: &Committed, settings: &Settings) -> BTreeMap<Owner, Keep> {
     let log_retention = |job: &Job| job.log_retention().unwrap_or(settings.log_retention);
     let mut keeps = BTreeMap::new();
@@ -144,8 +145,7 @@ fn forget_failures(next: &mut Committed, view: &Job) {
     let affected = affected.filter(|job| next.upstream(job.id).any(|upstream| upstream.id == view.id));
     let oldest = |job: &Arc<Job>| next.history(job.id).map(|history| history.oldest_since()).or(next.position(job.id));
     let oldest = affected.map(|job| oldest(job).unwrap_or(Epoch(0))).min();
-    let failures = next.progress.get_mut(&view.id).map(|progress| &mut progress.failures);
-    failures
-        .into_iter()
-        .for_each(|failures| failures.retain(|failure| failure.healed.is_none() || failure.healed > oldest));
+    if let Some(progress) = next.progress.get_mut(&view.id) {
+        progress.failures.retain(|failure| failure.healed.is_none() || failure.healed > oldest);
+    }
 }

@@ -27,14 +27,14 @@ pub(super) struct JobState {
     parallelism: usize,
     /// Greater at each start.
     incarnation: u64,
-    pub run: Run,
-    /// Faults in a row.
-    failures: u32,
+    execution: Execution,
+    /// How many it has had in a row.
+    faults: u32,
     /// Until when sources wait for it.
     pub priming_until: Option<Instant>,
 }
 
-pub(super) enum Run {
+enum Execution {
     /// It starts once this time has come, unless it is paused or lost.
     Stopped {
         until: Instant,
@@ -57,16 +57,16 @@ pub(super) struct Running {
 
 impl JobState {
     /// Whether it is a table or a source. Barriers enter there, and it is live for as long as it runs.
-    pub fn is_input(&self) -> bool {
+    pub fn is_entry(&self) -> bool {
         matches!(self.job.kind(), Kind::Table | Kind::Source)
     }
 
     pub fn running(&self) -> Option<&Running> {
-        if let Run::Running(running) = &self.run { Some(running) } else { None }
+        if let Execution::Running(running) = &self.execution { Some(running) } else { None }
     }
 
     pub fn running_mut(&mut self) -> Option<&mut Running> {
-        if let Run::Running(running) = &mut self.run { Some(running) } else { None }
+        if let Execution::Running(running) = &mut self.execution { Some(running) } else { None }
     }
 
     pub fn is_running(&self) -> bool {
@@ -89,10 +89,10 @@ impl JobState {
     }
 
     pub fn deadlines(&self, patience: Duration) -> [Option<Instant>; 3] {
-        match &self.run {
-            Run::Stopped { until } => [self.priming_until, Some(*until), None],
-            Run::Running(running) => {
-                let forgiven = (self.failures > 0).then(|| running.started + PROBATION);
+        match &self.execution {
+            Execution::Stopped { until } => [self.priming_until, Some(*until), None],
+            Execution::Running(running) => {
+                let forgiven = (self.faults > 0).then(|| running.started + PROBATION);
                 [self.priming_until, forgiven, running.standing.deadline(patience)]
             }
         }
@@ -130,11 +130,13 @@ impl Protocol {
         for job in committed.catalog.jobs.keys().filter_map(current) {
             let parallelism = job.parallelism().or(self.settings.parallelism).unwrap_or(self.cores).min(VNODES);
             let Some(state) = self.jobs.get(&job.id) else {
-                let (run, priming_until) =
-                    (Run::Stopped { until: now.instant }, self.has_nothing_to_scan(job).then(|| now.instant + PRIMING));
+                let (execution, priming_until) = (
+                    Execution::Stopped { until: now.instant },
+                    self.has_nothing_to_scan(job).then(|| now.instant + PRIMING),
+                );
                 self.jobs.insert(
                     job.id,
-                    JobState { job: job.clone(), parallelism, incarnation: 0, run, failures: 0, priming_until },
+                    JobState { job: job.clone(), parallelism, incarnation: 0, execution, faults: 0, priming_until },
                 );
                 self.stop_partners(job, now);
                 has_changed = true;
@@ -156,9 +158,9 @@ impl Protocol {
     }
 
     pub(super) fn start_jobs(&mut self, now: Now) {
-        let is_due = |state: &JobState| matches!(state.run, Run::Stopped { until } if until <= now.instant);
-        let is_held = |state: &JobState| (state.job.paused && !state.is_input()) || self.is_lost(state.job.id);
-        let due = self.jobs.values().filter(|state| self.in_flight.is_none() && is_due(state) && !is_held(state));
+        let is_due = |state: &JobState| matches!(state.execution, Execution::Stopped { until } if until <= now.instant);
+        let is_held = |state: &JobState| (state.job.paused && !state.is_entry()) || self.is_lost(state.job.id);
+        let due = self.jobs.values().filter(|state| self.committing.is_none() && is_due(state) && !is_held(state));
         let starts = due.filter(|state| self.partners(&state.job).all(is_due)).map(|state| {
             (
                 state.job.id,
@@ -166,10 +168,13 @@ impl Protocol {
             )
         });
         starts.collect::<Vec<_>>().into_iter().for_each(|(job, incarnation)| self.start(job, incarnation, now));
+    }
 
-        for (id, state) in self.jobs.iter_mut().filter(|(_, state)| state.failures > 0) {
+    /// Forgets the faults of the jobs that have seen their probation out.
+    pub(super) fn forgive_faults(&mut self, now: Now) {
+        for (id, state) in self.jobs.iter_mut().filter(|(_, state)| state.faults > 0) {
             if state.running().is_some_and(|running| running.started + PROBATION <= now.instant) {
-                state.failures = 0;
+                state.faults = 0;
                 self.actions.push(Action::Fault(*id, None));
             }
         }
@@ -178,9 +183,9 @@ impl Protocol {
     fn start(&mut self, id: JobId, incarnation: u64, now: Now) {
         let Some(state) = self.jobs.get_mut(&id) else { return };
         let sealed = self.committed.position(id);
-        let live_after = sealed.filter(|_| state.is_input());
+        let live_after = sealed.filter(|_| state.is_entry());
         let (standing, wake_at) = (Standing::new(live_after), self.committed.progress[&id].wake_at.map(Time));
-        state.run = Run::Running(Running {
+        state.execution = Execution::Running(Running {
             started: now.instant,
             seals: VecDeque::new(),
             sealed,
@@ -195,7 +200,7 @@ impl Protocol {
             incarnation: state.incarnation,
             parallelism: state.parallelism,
         });
-        for (epoch, _) in self.issued.iter().filter(|_| state.is_input()) {
+        for (epoch, _) in self.issued.iter().filter(|_| state.is_entry()) {
             self.actions.push(Action::Order(id, Order::Barrier(*epoch, self.writes.of(id, *epoch))));
         }
     }
@@ -203,7 +208,9 @@ impl Protocol {
     /// Stops a job, and with it all that have read its tail. They start again as soon as they may.
     pub(super) fn stop(&mut self, id: JobId, now: Now) {
         let Some(state) = self.jobs.get_mut(&id) else { return };
-        let Run::Running(running) = std::mem::replace(&mut state.run, Run::Stopped { until: now.instant }) else {
+        let Execution::Running(running) =
+            std::mem::replace(&mut state.execution, Execution::Stopped { until: now.instant })
+        else {
             return;
         };
         self.actions.push(Action::Stop(id));
@@ -232,9 +239,9 @@ impl Protocol {
     pub(super) fn fail(&mut self, id: JobId, fault: &Fault, now: Now) {
         self.stop(id, now);
         let Some(state) = self.jobs.get_mut(&id) else { return };
-        (state.failures, state.priming_until) = (state.failures.saturating_add(1), None);
-        state.run = Run::Stopped { until: now.instant + backoff(state.failures) };
-        self.actions.push(Action::Fault(id, Some((state.failures, fault.to_string()))));
+        (state.faults, state.priming_until) = (state.faults.saturating_add(1), None);
+        state.execution = Execution::Stopped { until: now.instant + backoff(state.faults) };
+        self.actions.push(Action::Fault(id, Some((state.faults, fault.to_string()))));
     }
 
     /// Tells each source whether to read. None begins before the views that can be live from its first row are.

@@ -110,7 +110,9 @@ impl Protocol {
     pub(super) fn promote_caught_up_views(&mut self, now: Now) {
         for id in self.views(|view| view.live_after().is_none()) {
             let Some(after) = self.earned(&self.jobs[&id], now) else { continue };
-            self.standing(id).into_iter().for_each(|standing| *standing = Standing::new(Some(after)));
+            if let Some(standing) = self.standing(id) {
+                *standing = Standing::new(Some(after));
+            }
             self.jobs.entry(id).and_modify(|view| view.priming_until = None);
             self.actions.push(Action::Flag(id, Some(after)));
         }
@@ -130,7 +132,7 @@ impl Protocol {
             return None;
         }
         // A commit that is in progress was decided without it.
-        let decided = self.in_flight.as_ref().map_or(committed, |commit| commit.epoch);
+        let decided = self.committing.as_ref().map_or(committed, |commit| commit.epoch);
         view.job
             .inputs
             .iter()

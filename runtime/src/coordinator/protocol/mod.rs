@@ -1,13 +1,13 @@
 //! The coordinator's decisions, as a plain machine: events go in by [`Protocol::step`], and actions come out of
 //! [`Protocol::advance`]. It has no threads, does no I/O and reads no clock.
 
+mod barriers;
 mod jobs;
 mod liveness;
 mod propose;
 mod room;
 #[cfg(test)]
 mod traces;
-mod waking;
 mod writes;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -23,13 +23,10 @@ use weir_snapshot::{Edits, Epoch, Time, Weight};
 use self::jobs::JobState;
 pub(crate) use self::writes::PendingWrite;
 use self::writes::Writes;
-use super::commit::{Edit, Proposal};
+use super::commit::Proposal;
+use super::edit::Edit;
 use super::idempotency::Keys;
 use crate::{Error, ErrorKind, Result};
-
-/// How many epochs may be issued and not committed: one being committed, and one being worked on. With the bytes that
-/// a source may put in an epoch, this bounds the work that is uncommitted.
-const EPOCHS_IN_FLIGHT: u64 = 2;
 
 /// How long what compaction wrote waits to share a commit, before it gets one of its own.
 const COMPACTION_DELAY: Duration = Duration::from_millis(50);
@@ -73,13 +70,16 @@ pub(crate) enum Action {
     /// Show how often in a row a job has failed and why, or that it works again.
     Fault(JobId, Option<(u32, String)>),
     Order(JobId, Order),
-    /// The last barrier issued is now that of this epoch.
-    Issue(Epoch),
+    /// The barrier of this epoch, which has this time, is leaving.
+    Issue(Epoch, Time),
+    /// The epochs after this one, the last committed, will be issued again.
+    Rewind(Epoch),
     Commit(Box<Proposal>),
     /// Let the commit in progress be given up if there is no room for its runs.
     AllowAbandon,
-    /// Replies that wait for the actions before them.
+    /// Answer an [`Event::Edit`]. It is an action so that the jobs of the edit are started first.
     Edited(Reply<bool>),
+    /// Answer an [`Event::Open`], likewise.
     Opened(Reply<()>),
 }
 
@@ -91,7 +91,7 @@ pub(crate) struct Now {
 }
 
 /// The commit in progress.
-struct InFlight {
+struct Committing {
     epoch: Epoch,
     settings: Option<Settings>,
     edited: Option<Reply<bool>>,
@@ -100,6 +100,7 @@ struct InFlight {
 pub(crate) struct Protocol {
     settings: Settings,
     cores: usize,
+    /// How long a view may hold a barrier by its own work and stay live.
     patience: Duration,
     committed: Arc<Committed>,
     /// The jobs that run, or could. In the order of their ids, each view comes after its inputs.
@@ -116,11 +117,13 @@ pub(crate) struct Protocol {
     edits: VecDeque<(Edit, Reply<bool>)>,
     /// Who waits for the edit that was committed last. They are told once its jobs have been started.
     edited: Option<Reply<bool>>,
+    /// Who waits for each of these epochs to be committed.
     flushes: Vec<(Epoch, Reply<Epoch>)>,
+    /// What compaction has written, for the next commit.
     compaction: Vec<(Weight, Edits)>,
     /// When to commit even if no job has anything to.
     tidy_at: Option<Instant>,
-    in_flight: Option<InFlight>,
+    committing: Option<Committing>,
     life: Life,
     /// Why commits are not getting through, while they are not.
     stalled: Option<Error>,
@@ -146,13 +149,26 @@ impl Protocol {
         patience: Duration,
         now: Now,
     ) -> Self {
-        let (jobs, swap_groups, issued, barrier_at, edits, edited, flushes) = Default::default();
-        let (compaction, tidy_at, in_flight, stalled, actions, last_barrier) = Default::default();
-        let (writes, life) = (Writes::new(keys), Life::Opening);
-        #[rustfmt::skip]
         let mut protocol = Self {
-            settings, cores, patience, committed, jobs, swap_groups, issued, barrier_at, writes, edits, edited, flushes,
-            compaction, tidy_at, in_flight, life, stalled, actions, last_barrier,
+            settings,
+            cores,
+            patience,
+            committed,
+            jobs: BTreeMap::new(),
+            swap_groups: Vec::new(),
+            issued: VecDeque::new(),
+            barrier_at: None,
+            last_barrier: None,
+            writes: Writes::new(keys),
+            edits: VecDeque::new(),
+            edited: None,
+            flushes: Vec::new(),
+            compaction: Vec::new(),
+            tidy_at: None,
+            committing: None,
+            life: Life::Opening,
+            stalled: None,
+            actions: Vec::new(),
         };
         protocol.adopt_catalog(now);
         protocol
@@ -162,57 +178,47 @@ impl Protocol {
         &self.settings
     }
 
-    /// The time of an epoch that is issued and not committed.
-    pub fn time_of(&self, epoch: Epoch) -> Option<Time> {
-        self.issued.iter().find(|(issued, _)| *issued == epoch).map(|(_, time)| *time)
-    }
-
     /// Takes note of an event. What follows from it is decided by the next [`Protocol::advance`].
     pub fn step(&mut self, event: Event, now: Now) {
-        let refusal = match &self.life {
-            Life::Halted(error) => Some(error.clone()),
-            _ => self.stalled.clone(),
-        };
-        let closed = matches!(self.life, Life::Closing).then(Error::closed);
-        match (event, refusal.clone().or(closed)) {
-            (Event::Write(write), Some(error)) => write.refuse(&error),
-            (Event::Edit(edit, reply), Some(error)) if error.kind() == ErrorKind::Full => {
-                self.edits.push_back((edit, reply));
-                self.actions.push(Action::AllowAbandon);
-            }
-            (Event::Edit(_, reply), Some(error)) => drop(reply.send(Err(error))),
-            (Event::Open(reply), Some(error)) => drop(reply.send(Err(error))),
-            (Event::Write(write), None) => self.writes.push(write, self.committed.epoch()),
-            (Event::Edit(edit, reply), None) => self.edits.push_back((edit, reply)),
-            (Event::Open(reply), None) => self.life = Life::Open { reply: Some(reply) },
-            (Event::Flush(reply), _) => match refusal {
+        match event {
+            Event::Open(reply) => match self.refusal() {
+                None => self.life = Life::Open { reply: Some(reply) },
                 Some(error) => drop(reply.send(Err(error))),
+            },
+            Event::Write(write) => match self.refusal() {
+                None => self.writes.push(write, self.committed.epoch()),
+                Some(error) => write.refuse(&error),
+            },
+            Event::Edit(edit, reply) => match self.refusal() {
+                None => self.edits.push_back((edit, reply)),
+                // It may be the very thing that makes room.
+                Some(error) if error.kind() == ErrorKind::Full => {
+                    self.edits.push_back((edit, reply));
+                    self.actions.push(Action::AllowAbandon);
+                }
+                Some(error) => drop(reply.send(Err(error))),
+            },
+            // Closing does not refuse it: that is how a shutdown gets its last commit.
+            Event::Flush(reply) => match self.trouble() {
                 None => self.flush(reply, now),
+                Some(error) => drop(reply.send(Err(error))),
             },
             _ if matches!(self.life, Life::Halted(_)) => {}
-            (Event::Skip(job, reply), _) => self.actions.push(Action::Order(job, Order::Skip(reply))),
-            (Event::Close, _) => self.life = Life::Closing,
-            (Event::Report(report), _) => self.hear(report, now),
-            (Event::Compacted(weight, edits), _) => {
+            Event::Skip(job, reply) => self.actions.push(Action::Order(job, Order::Skip(reply))),
+            Event::Close => self.life = Life::Closing,
+            Event::Report(report) => self.hear(report, now),
+            Event::Compacted(weight, edits) => {
                 self.compaction.push((weight, edits));
                 self.tidy_at.get_or_insert(now.instant + COMPACTION_DELAY);
             }
-            (Event::Expired, _) => self.tidy_at = Some(now.instant),
-            (Event::Committed(committed), _) => self.finish_commit(committed, now),
-            (Event::Stalled(error), _) => {
+            Event::Expired => self.tidy_at = Some(now.instant),
+            Event::Committed(committed) => self.finish_commit(committed, now),
+            Event::Stalled(error) => {
                 self.give_up_waiting(&error);
                 self.stalled = Some(error);
             }
-            (Event::Abandoned(error), _) => self.abandon(error, now),
-            (Event::Halt(error), _) => {
-                self.give_up_waiting(&error);
-                self.jobs.keys().for_each(|job| self.actions.push(Action::Stop(*job)));
-                if let Life::Open { reply: Some(reply) } =
-                    std::mem::replace(&mut self.life, Life::Halted(error.clone()))
-                {
-                    drop(reply.send(Err(error)));
-                }
-            }
+            Event::Abandoned(error) => self.abandon(error, now),
+            Event::Halt(error) => self.halt(error),
         }
     }
 
@@ -220,12 +226,13 @@ impl Protocol {
     pub fn advance(&mut self, now: Now) -> Vec<Action> {
         if !matches!(self.life, Life::Opening | Life::Halted(_)) {
             self.start_jobs(now);
+            self.forgive_faults(now);
             self.demote_slow_views(now);
             self.promote_caught_up_views(now);
             self.steer_sources(now);
             self.issue_barrier(now);
         }
-        if !matches!(self.life, Life::Halted(_)) && self.in_flight.is_none() {
+        if !matches!(self.life, Life::Halted(_)) && self.committing.is_none() {
             self.propose(now);
         }
         self.actions.extend(self.edited.take().map(Action::Edited));
@@ -246,12 +253,14 @@ impl Protocol {
             .min()
     }
 
-    fn last_issued(&self) -> Epoch {
-        self.issued.back().map_or(self.committed.epoch(), |(epoch, _)| *epoch)
+    /// Why no commit is getting through, if none is.
+    fn trouble(&self) -> Option<Error> {
+        if let Life::Halted(error) = &self.life { Some(error.clone()) } else { self.stalled.clone() }
     }
 
-    fn want_barrier(&mut self, at: Instant) {
-        self.barrier_at = Some(self.barrier_at.map_or(at, |earlier| earlier.min(at)));
+    /// Why no more work is taken, if none is.
+    fn refusal(&self) -> Option<Error> {
+        self.trouble().or_else(|| matches!(self.life, Life::Closing).then(Error::closed))
     }
 
     fn flush(&mut self, reply: Reply<Epoch>, now: Now) {
@@ -262,7 +271,7 @@ impl Protocol {
         }
         if !self.compaction.is_empty() {
             self.tidy_at = Some(now.instant);
-        } else if epoch == self.committed.epoch() && self.in_flight.is_none() {
+        } else if epoch == self.committed.epoch() && self.committing.is_none() {
             return drop(reply.send(Ok(epoch)));
         }
         self.flushes.push((epoch, reply));
@@ -281,30 +290,13 @@ impl Protocol {
         }
     }
 
-    fn issue_barrier(&mut self, now: Now) {
-        // A swap takes an epoch of its own, so that whoever has read through an epoch knows what the name meant in it.
-        let is_for_swap = self.issued.is_empty() && self.ready_swaps().next().is_some();
-        let is_due =
-            is_for_swap || self.writes.are_due(now.instant) || self.barrier_at.is_some_and(|at| at <= now.instant);
-        if !(is_due || self.is_waking(now)) || self.stalled.is_some() || self.issued.len() as u64 >= EPOCHS_IN_FLIGHT {
-            return;
-        }
-        let epoch = self.last_issued().next();
-        let earlier = self.issued.back().map_or(self.committed.manifest.time, |(_, time)| *time);
-        self.issued.push_back((epoch, now.time.max(earlier)));
-        (self.barrier_at, self.last_barrier) = (None, Some(now.instant));
-        self.writes.enter(epoch, &self.committed.catalog);
-        self.actions.push(Action::Issue(epoch));
-        for (id, _) in self.jobs.iter().filter(|(_, state)| state.is_input() && state.is_running()) {
-            self.actions.push(Action::Order(*id, Order::Barrier(epoch, self.writes.of(*id, epoch))));
-        }
-    }
-
     fn finish_commit(&mut self, committed: Arc<Committed>, now: Now) {
-        let InFlight { epoch, settings, edited } = self.in_flight.take().expect("a commit was in progress");
+        let Committing { epoch, settings, edited } = self.committing.take().expect("a commit was in progress");
         (self.committed, self.stalled) = (committed, None);
         self.issued.retain(|(issued, _)| *issued > epoch);
-        self.settings = settings.unwrap_or_else(|| self.settings.clone());
+        if let Some(settings) = settings {
+            self.settings = settings;
+        }
         self.adopt_catalog(now);
         self.writes.acknowledge(epoch, now.instant);
         self.edited = edited;
@@ -313,11 +305,20 @@ impl Protocol {
             .for_each(|(_, reply)| drop(reply.send(Ok(epoch))));
     }
 
+    fn halt(&mut self, error: Error) {
+        self.give_up_waiting(&error);
+        self.actions.extend(self.jobs.keys().copied().map(Action::Stop));
+        if let Life::Open { reply: Some(reply) } = std::mem::replace(&mut self.life, Life::Halted(error.clone())) {
+            drop(reply.send(Err(error)));
+        }
+    }
+
     /// Tells all who wait for a commit that it is not coming, or not soon.
     fn give_up_waiting(&mut self, error: &Error) {
         self.writes.give_up(error);
-        let edited = self.in_flight.as_mut().and_then(|commit| commit.edited.take());
-        edited.into_iter().for_each(|reply| drop(reply.send(Err(error.in_doubt()))));
+        if let Some(reply) = self.committing.as_mut().and_then(|commit| commit.edited.take()) {
+            drop(reply.send(Err(error.in_doubt())));
+        }
         self.edits.drain(..).for_each(|(_, reply)| drop(reply.send(Err(error.clone()))));
         self.flushes.drain(..).for_each(|(_, reply)| drop(reply.send(Err(error.clone()))));
     }

@@ -8,8 +8,9 @@ use weir_graph::{Catalog, JobId, Role};
 use weir_snapshot::Epoch;
 
 use super::jobs::JobState;
-use super::{Action, InFlight, Life, Now, Protocol, Reply};
-use crate::coordinator::commit::{Edit, Proposal, is_fit_to_swap};
+use super::{Action, Committing, Life, Now, Protocol, Reply};
+use crate::coordinator::commit::Proposal;
+use crate::coordinator::{Edit, is_fit_to_swap};
 
 impl Protocol {
     pub(super) fn propose(&mut self, now: Now) {
@@ -43,12 +44,12 @@ impl Protocol {
             settings: settings.clone().unwrap_or_else(|| self.settings.clone()),
         })));
         self.actions.extend(self.writes.have_entered_by(epoch).then_some(Action::AllowAbandon));
-        self.in_flight = Some(InFlight { epoch, settings, edited });
+        self.committing = Some(Committing { epoch, settings, edited });
     }
 
     /// The last epoch that can be committed as far as one job is concerned, if the commit waits for it at all.
     fn vouches_for(&self, state: &JobState) -> Option<Epoch> {
-        if state.is_input() && !state.is_running() {
+        if state.is_entry() && !state.is_running() {
             // While it is down its barriers are passed for it, up to the first that brings it a write.
             return self.writes.first_epoch(state.job.id).map(Epoch::previous);
         }
@@ -85,7 +86,7 @@ impl Protocol {
                 None => self.committed.position(job),
             };
             let limit = state.job.inputs.iter().map(|input| position(input.id)).fold(Some(epoch), Ord::min);
-            let is_behind = state.is_input() && position(*id) < Some(epoch);
+            let is_behind = state.is_entry() && position(*id) < Some(epoch);
             let seals: Vec<_> = match state.running_mut() {
                 // A sink has read only what was committed.
                 Some(running) => std::iter::from_fn(|| {

@@ -10,13 +10,14 @@ use crate::Error;
 impl Protocol {
     /// Goes back to the last commit. No manifest was tried, so it is certain that nothing after it has landed.
     pub(super) fn abandon(&mut self, error: Error, now: Now) {
-        let edited = self.in_flight.take().and_then(|commit| commit.edited);
-        edited.into_iter().for_each(|reply| drop(reply.send(Err(error.clone()))));
+        if let Some(reply) = self.committing.take().and_then(|commit| commit.edited) {
+            drop(reply.send(Err(error.clone())));
+        }
         self.flushes.drain(..).for_each(|(_, reply)| drop(reply.send(Err(error.clone()))));
         self.writes.abandon(&error, self.committed.epoch());
         self.jobs.keys().copied().collect::<Vec<_>>().into_iter().for_each(|job| self.stop(job, now));
         self.issued.clear();
-        self.actions.push(Action::Issue(self.committed.epoch()));
+        self.actions.push(Action::Rewind(self.committed.epoch()));
         // Writes stay refused until a commit gets through. This one is of a manifest alone.
         (self.stalled, self.barrier_at, self.tidy_at) = (Some(error), None, Some(now.instant));
     }
