@@ -1,7 +1,5 @@
 //! The routes that monitoring reads.
 
-use std::sync::Arc;
-
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -9,7 +7,6 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
 
 use super::Refusal;
 use crate::{Error, ErrorKind, Runtime};
@@ -18,13 +15,12 @@ pub(super) const ALIVE: &str = "/healthz";
 pub(super) const READY: &str = "/readyz";
 
 pub(super) fn routes() -> Router<Runtime> {
-    let history_id = Arc::new(OnceCell::new());
-    // With the id, a client can tell that it has the right store before it shows its token.
-    let alive = async move |State(runtime): State<Runtime>| {
-        let history_id = history_id.get_or_init(async || runtime.status().await.history_id).await;
-        Json(json!({ "status": "up", "history_id": history_id }))
-    };
     Router::new().route(ALIVE, get(alive)).route(READY, get(ready)).route("/metrics", get(metrics))
+}
+
+/// With the id, a client can tell that it has the right store before it shows its token.
+async fn alive(State(runtime): State<Runtime>) -> Json<Value> {
+    Json(json!({ "status": "up", "history_id": runtime.history_id() }))
 }
 
 async fn ready(State(runtime): State<Runtime>) -> Result<Json<Value>, Refusal> {

@@ -61,7 +61,7 @@ pub(super) async fn set_rate(
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Leave {
+pub(super) struct AllowDrop {
     /// Names, with commas between them.
     #[serde(default)]
     allow_drop: String,
@@ -70,7 +70,7 @@ pub(super) struct Leave {
 pub(super) async fn command(
     State(runtime): State<Runtime>,
     Segments((name, command)): Segments<(String, String)>,
-    Parameters(Leave { allow_drop }): Parameters<Leave>,
+    Parameters(AllowDrop { allow_drop }): Parameters<AllowDrop>,
 ) -> Reply<JobStatus> {
     let job = runtime.job(&name)?;
     match command.as_str() {

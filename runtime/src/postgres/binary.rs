@@ -7,7 +7,7 @@ use arrow::datatypes::{
 };
 use bytes::{BufMut, BytesMut};
 
-use super::failure::{Failure, Result};
+use super::failure::{DATETIME_OVERFLOW, Failure, Result};
 use super::wire::with_length;
 use crate::Type;
 use crate::sql::TypeId;
@@ -26,7 +26,7 @@ pub fn write(values: &ArrayRef, ty: &Type, row: usize, out: &mut BytesMut) -> Re
         out.put_i32(-1);
         return Ok(());
     }
-    let too_early = || Failure::error("22008", format!("a value is out of range for {ty}"));
+    let too_early = || Failure::error(DATETIME_OVERFLOW, format!("a value is out of range for {ty}"));
     with_length(out, 0, |out| {
         match ty {
             Type::Boolean => out.put_u8(values.as_boolean().value(row).into()),

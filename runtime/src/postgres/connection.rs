@@ -129,7 +129,7 @@ impl Connection {
                     self.portals.values_mut().for_each(|portal| portal.expire(PORTAL_TIME));
                 }
             }
-            // One that came while nothing ran was too late.
+            // A request to cancel that came while nothing ran was too late.
             self.canceller.withdraw();
         }
     }

@@ -73,6 +73,7 @@ struct Reader {
     is_over: bool,
     /// The number of the next row's line.
     line: u64,
+    /// The rows that are yet to be loaded: their values by column, their lines, and the bytes that they came in.
     texts: Vec<StringBuilder>,
     lines: Vec<u64>,
     gathered: usize,
@@ -81,19 +82,18 @@ struct Reader {
 impl Reader {
     fn new(columns: Vec<Column>, options: CopyOptions) -> Self {
         let texts = columns.iter().map(|_| StringBuilder::new()).collect();
-        let (pending, scanned, is_quoted, is_over, lines, gathered) = Default::default();
         Self {
             columns,
             options,
-            pending,
-            scanned,
-            is_quoted,
+            pending: Vec::new(),
+            scanned: 0,
+            is_quoted: false,
             is_at_start: true,
-            is_over,
+            is_over: false,
             line: 1,
             texts,
-            lines,
-            gathered,
+            lines: Vec::new(),
+            gathered: 0,
         }
     }
 

@@ -12,8 +12,9 @@ use pgwire::messages::response::{CommandComplete, EmptyQueryResponse};
 
 use super::connection::{Connection, Progress, no_statement};
 use super::failure::{
-    DUPLICATE_PORTAL, DUPLICATE_STATEMENT, FEATURE_NOT_SUPPORTED, Failure, INVALID_PORTAL_NAME, LIMIT_EXCEEDED,
-    NOT_IN_STATE, PROTOCOL_VIOLATION, Result, SYNTAX_ERROR,
+    AMBIGUOUS_COLUMN, DUPLICATE_PORTAL, DUPLICATE_STATEMENT, FEATURE_NOT_SUPPORTED, Failure, INVALID_PORTAL_NAME,
+    LIMIT_EXCEEDED, NOT_IN_STATE, PROTOCOL_VIOLATION, Result, SYNTAX_ERROR, UNDEFINED_COLUMN, UNDEFINED_TABLE,
+    WRONG_OBJECT_TYPE,
 };
 use super::parameters;
 use super::rows::{self, Formats, Sending};
@@ -251,7 +252,7 @@ fn declared((number, oid): (usize, &u32)) -> Result<Parameter> {
 
 /// Whether an error is one of syntax, or of a name, which no values would mend.
 fn is_regardless_of_values(state: &str) -> bool {
-    matches!(state, SYNTAX_ERROR | "42P01" | "42703" | "42702" | "42809")
+    matches!(state, SYNTAX_ERROR | UNDEFINED_TABLE | UNDEFINED_COLUMN | AMBIGUOUS_COLUMN | WRONG_OBJECT_TYPE)
 }
 
 /// The client reads rows by what it was told when the statement was prepared.

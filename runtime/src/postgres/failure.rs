@@ -10,6 +10,7 @@ use crate::sql::Notice;
 
 pub const FEATURE_NOT_SUPPORTED: &str = "0A000";
 pub const PROTOCOL_VIOLATION: &str = "08P01";
+pub const DATETIME_OVERFLOW: &str = "22008";
 pub const BAD_ENCODING: &str = "22021";
 pub const BAD_BINARY: &str = "22P03";
 pub const BAD_COPY_FORMAT: &str = "22P04";
@@ -18,6 +19,10 @@ pub const INVALID_AUTHORIZATION: &str = "28000";
 pub const INVALID_PASSWORD: &str = "28P01";
 pub const INVALID_PORTAL_NAME: &str = "34000";
 pub const SYNTAX_ERROR: &str = "42601";
+pub const AMBIGUOUS_COLUMN: &str = "42702";
+pub const UNDEFINED_COLUMN: &str = "42703";
+pub const WRONG_OBJECT_TYPE: &str = "42809";
+pub const UNDEFINED_TABLE: &str = "42P01";
 pub const DUPLICATE_PORTAL: &str = "42P03";
 pub const DUPLICATE_STATEMENT: &str = "42P05";
 pub const TOO_MANY_CONNECTIONS: &str = "53300";

@@ -112,14 +112,16 @@ impl Simulation {
         self.audit.lock().jobs.values().map(|known| known.name.clone()).collect()
     }
 
+    fn connectors(&self) -> Flaky {
+        Flaky { world: self.world.clone(), outside: self.outside.clone() }
+    }
+
     /// One process: it opens the store, and is gone without warning when `life` ends, or it halts or is killed.
     fn process(&self, life: impl AsyncFnOnce(&Runtime)) {
         self.run(async {
-            let connectors = Arc::new(Flaky { world: self.world.clone(), outside: self.outside.clone() });
-            let Some(runtime) =
-                self.open(self.disk.clone(), connectors).await.map_err(|error| self.refused(error)).ok()
-            else {
-                return;
+            let runtime = match self.open(self.disk.clone(), Arc::new(self.connectors())).await {
+                Ok(runtime) => runtime,
+                Err(error) => return self.refused(error),
             };
             tokio::select! {
                 biased;

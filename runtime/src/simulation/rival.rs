@@ -202,7 +202,7 @@ impl Simulation {
         Link {
             disk: self.disk.clone(),
             notes: notes.clone(),
-            flaky: Flaky { world: self.world.clone(), outside: self.outside.clone() },
+            flaky: self.connectors(),
             reach: Arc::new(Watch::new(Reach::Connected)),
             points_left: Arc::new(points.into()),
             has_claimed: Arc::default(),

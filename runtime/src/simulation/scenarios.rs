@@ -17,7 +17,6 @@ use weir_snapshot::{Chunk, Epoch, Error, Result, Storage};
 use super::Simulation;
 use super::design::{Design, KEYED, KEYLESS, SOURCE, Sink, View};
 use super::disk::{Disk, is_manifest};
-use super::outside::Flaky;
 use super::shapes::{FILTER, LEFT_JOIN, Query, SUM, Shape, TOTAL};
 use super::world::{Odds, TIGHT_STATE_BYTES, World, pick_tuning};
 use crate::{Runtime, Write};
@@ -142,7 +141,7 @@ impl Storage for Trap {
 fn a_commit_is_not_acknowledged_if_the_sync_of_another_file_fails_meanwhile() {
     let simulation = Simulation::staged(Tuning::default());
     let trap = Arc::new(Trap { disk: simulation.disk.clone(), is_set: Watch::default(), has_caught: Watch::default() });
-    let connectors = Arc::new(Flaky { world: simulation.world.clone(), outside: simulation.outside.clone() });
+    let connectors = Arc::new(simulation.connectors());
     simulation.run(async {
         let runtime = simulation.open(trap.clone(), connectors).await.unwrap();
         trap.is_set.update(|is_set| *is_set = true);

@@ -77,7 +77,7 @@ impl Target {
 
 impl Session {
     pub(super) async fn change(&mut self, change: &Change, parameters: &[Parameter], then: Then) -> Result<Outcome> {
-        self.check_writable()?;
+        self.check_not_read_only()?;
         let target = self.target(change)?;
         let (table, verb) = (&target.table, change.verb);
         if let Some(flat) = &change.flat {

@@ -68,7 +68,7 @@ impl Session {
     }
 
     pub(super) fn loader(&self, table: &Name, columns: &[Name]) -> Result<Loader> {
-        self.check_writable()?;
+        self.check_not_read_only()?;
         Ok(Loader { target: Target::new(self.find(table)?, columns, false)?, count: 0, has_failed: false })
     }
 

@@ -72,7 +72,7 @@ impl Session {
     async fn add(&self, name: &Name, definition: Definition, if_taken: IfTaken) -> Result<Option<String>> {
         let name = match self.find(name) {
             Ok(job) if if_taken == IfTaken::Keep => {
-                self.notify(false, format!("there is already a {} named `{}`, which is kept", job.kind(), job.name));
+                self.notify(format!("there is already a {} named `{}`, which is kept", job.kind(), job.name));
                 return Ok(None);
             }
             Ok(job) => job.name.clone(),
@@ -100,7 +100,7 @@ impl Session {
                 (None, Some(waiting_on)) => format!("waiting on {waiting_on}"),
                 (None, None) => format!("catching up, {:.1} s behind", status.lag_seconds),
             };
-            self.notify(false, format!("view `{}`: {doing}", status.name));
+            self.notify(format!("view `{}`: {doing}", status.name));
             self.runtime.sleep(NEXT_NOTICE).await?;
         }
     }
@@ -115,7 +115,7 @@ impl Session {
                     let error = Error::invalid(format!("`{}` is a {}, and not a {kind}", job.name, job.kind()));
                     return Err(error.with_state(state::WRONG_OBJECT_TYPE));
                 }
-                Err(_) if if_exists => self.notify(false, format!("there is no {kind} named `{}`", name.text)),
+                Err(_) if if_exists => self.notify(format!("there is no {kind} named `{}`", name.text)),
                 Err(error) => return Err(error),
             }
         }
@@ -124,7 +124,7 @@ impl Session {
         let after = self.runtime.committed().catalog.clone();
         let is_gone = |job: &&Arc<Job>| cascade && !named.contains(&job.name) && after.named(&job.name).is_none();
         for job in before.jobs.values().filter(|job| job.role == Role::Current).filter(is_gone) {
-            self.notify(false, format!("{} `{}` is dropped too", job.kind(), job.name));
+            self.notify(format!("{} `{}` is dropped too", job.kind(), job.name));
         }
         Ok(())
     }

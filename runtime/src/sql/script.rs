@@ -8,6 +8,7 @@ use weir_graph::sql::statement::Command;
 use weir_snapshot::Chunk;
 
 use super::outcome::Source;
+use super::session::check_not_too_many;
 use super::{Effect, Outcome, Parameter, Rows, Session, Statement, Then, TransactionState, show};
 use crate::read::MAX_ANSWER_BYTES;
 use crate::{Answer, Column, Error, Result, Table, state};
@@ -34,7 +35,7 @@ impl Session {
     ///
     /// So only one may give rows, and one that commits must be the last. A change to the graph can follow only `set`.
     pub async fn run(&mut self, statements: &[Statement], parameters: &[Parameter], max_bytes: usize) -> Result<Reply> {
-        self.recover();
+        self.fail_unfinished();
         self.check_script(statements, parameters)?;
         (self.max_bytes, self.written_at) = (Some(max_bytes.min(MAX_ANSWER_BYTES)), None);
         let reply = self.run_each(statements, parameters).await;
@@ -69,13 +70,7 @@ impl Session {
             Err(Error::invalid(message).with_help(Some(help.into())).with_state(state::FEATURE_NOT_SUPPORTED))
         };
         let Some((last, earlier)) = statements.split_last() else { return Err(Error::invalid("the SQL is empty")) };
-        let taken = statements.iter().map(Statement::parameters).max().unwrap_or(0);
-        if parameters.len() > taken {
-            return Err(Error::invalid(format!(
-                "the query takes {taken} parameters, and was given {}",
-                parameters.len()
-            )));
-        }
+        check_not_too_many(parameters, statements.iter().map(Statement::parameters).max().unwrap_or(0))?;
         let mut answers = 0;
         for command in statements.iter().map(Statement::command) {
             answers += usize::from(match command {

@@ -45,18 +45,16 @@ pub enum Then {
 impl Runtime {
     /// A new session, for [statements](crate::sql) of any kind.
     pub fn session(&self) -> Session {
-        let (variables, transaction, written_at, max_bytes, is_unfinished, canceller, listener, reported) =
-            Default::default();
         Session {
             runtime: self.clone(),
-            variables,
-            transaction,
-            written_at,
-            max_bytes,
-            is_unfinished,
-            canceller,
-            listener,
-            reported,
+            variables: Variables::default(),
+            transaction: Transaction::default(),
+            written_at: None,
+            max_bytes: None,
+            is_unfinished: false,
+            canceller: Canceller::default(),
+            listener: None,
+            reported: None,
         }
     }
 }
@@ -127,7 +125,7 @@ impl Session {
     /// Runs a statement. If the future is dropped, all of a write is applied or none, and a view that is still being
     /// built is dropped.
     pub async fn execute(&mut self, statement: &Statement, parameters: &[Parameter], then: Then) -> Result<Outcome> {
-        self.recover();
+        self.fail_unfinished();
         self.is_unfinished = true;
         let outcome = self.attempt(statement, parameters, then).await;
         self.is_unfinished = matches!(outcome, Ok(Outcome { duty: Some(Duty::CopyIn(..)), .. }));
@@ -135,7 +133,7 @@ impl Session {
     }
 
     /// A statement whose future was dropped has failed, and may have written half of its rows.
-    pub(super) fn recover(&mut self) {
+    pub(super) fn fail_unfinished(&mut self) {
         if std::mem::take(&mut self.is_unfinished) {
             self.max_bytes = None;
             self.fail();
@@ -149,10 +147,7 @@ impl Session {
             let error = Error::conflict("the transaction has failed, so it can only be rolled back");
             return Err(error.with_state(state::IN_FAILED_TRANSACTION));
         }
-        if parameters.len() > statement.parameters() {
-            let (taken, given) = (statement.parameters(), parameters.len());
-            return Err(Error::invalid(format!("the query takes {taken} parameters, and was given {given}")));
-        }
+        check_not_too_many(parameters, statement.parameters())?;
         if let Some(open) = parameters.iter().position(|parameter| *parameter == Parameter::Open) {
             return Err(Error::invalid(format!("there is no value for the parameter `${}`", open + 1)));
         }
@@ -185,7 +180,7 @@ impl Session {
         interrupt: &mut Interrupt,
     ) -> Result<Outcome> {
         if statement.effect() == Effect::Graph {
-            self.check_writable()?;
+            self.check_not_read_only()?;
             self.check_outside_block("a change to the graph")?;
             // Statements take effect in their order.
             self.commit(Some(interrupt)).await?;
@@ -272,14 +267,29 @@ impl Session {
         }
     }
 
-    pub(super) fn notify(&self, is_warning: bool, message: impl Into<String>) {
+    pub(super) fn notify(&self, message: impl Into<String>) {
+        self.tell(Notice { is_warning: false, message: message.into() });
+    }
+
+    pub(super) fn warn(&self, message: impl Into<String>) {
+        self.tell(Notice { is_warning: true, message: message.into() });
+    }
+
+    fn tell(&self, notice: Notice) {
         let least = self.variables.get("client_min_messages").map_or("", |(_, least)| least);
-        if let Some(listener) =
-            self.listener.as_ref().filter(|_| least != "error" && (is_warning || least != "warning"))
-        {
-            listener(Notice { is_warning, message: message.into() });
+        let is_wanted = least != "error" && (notice.is_warning || least != "warning");
+        if let Some(listener) = self.listener.as_ref().filter(|_| is_wanted) {
+            listener(notice);
         }
     }
+}
+
+/// Refuses more parameters than are `taken`.
+pub(super) fn check_not_too_many(parameters: &[Parameter], taken: usize) -> Result<()> {
+    if parameters.len() > taken {
+        return Err(Error::invalid(format!("the query takes {taken} parameters, and was given {}", parameters.len())));
+    }
+    Ok(())
 }
 
 impl std::fmt::Debug for Session {

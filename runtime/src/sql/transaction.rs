@@ -44,7 +44,7 @@ impl Session {
     ///
     /// [`Then::More`]: super::Then::More
     pub async fn finish(&mut self) -> Result<()> {
-        self.recover();
+        self.fail_unfinished();
         if self.transaction.state == TransactionState::Idle { self.commit(None).await } else { Ok(()) }
     }
 
@@ -59,7 +59,7 @@ impl Session {
 
     pub(super) fn begin(&mut self, is_read_only: Option<bool>) -> Result<Outcome> {
         if self.transaction.state == TransactionState::Open {
-            self.notify(true, "there is already a transaction in progress");
+            self.warn("there is already a transaction in progress");
         }
         self.transaction.state = TransactionState::Open;
         self.set_read_only(is_read_only, false).map(|()| Outcome::done("BEGIN"))
@@ -73,7 +73,7 @@ impl Session {
     /// `commit`, or `rollback`.
     pub(super) async fn end(&mut self, commits: bool, interrupt: &mut Interrupt) -> Result<Outcome> {
         if self.transaction.state == TransactionState::Idle {
-            self.notify(true, "there is no transaction in progress");
+            self.warn("there is no transaction in progress");
         }
         if commits && self.transaction.state != TransactionState::Failed {
             return self.commit(Some(interrupt)).await.map(|()| Outcome::done("COMMIT"));
@@ -155,7 +155,7 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn check_writable(&self) -> Result<()> {
+    pub(super) fn check_not_read_only(&self) -> Result<()> {
         let is_said = self.variables.has("transaction_read_only");
         if self.variables.is_on(if is_said { "transaction_read_only" } else { "default_transaction_read_only" }) {
             return Err(Error::invalid("the transaction is read-only").with_state(state::READ_ONLY_TRANSACTION));

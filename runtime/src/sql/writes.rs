@@ -39,11 +39,13 @@ impl Writes {
         self.tables.get(&table).map(|staged| &*staged.changes)
     }
 
-    /// `place` names one of the rows.
+    /// Inserts rows, unless one lacks a value that is required. `place` names one of them.
     pub(super) fn insert(&mut self, table: &Job, rows: Chunk, place: impl Fn(usize) -> String) -> Result<()> {
-        for (values, column) in rows.columns().iter().zip(&table.schema.columns).filter(|(_, column)| !column.nullable)
-        {
-            if let Some(row) = (0..values.len()).find(|row| values.is_null(*row)).filter(|_| values.null_count() > 0) {
+        for (values, column) in rows.columns().iter().zip(&table.schema.columns) {
+            if !column.nullable
+                && values.null_count() > 0
+                && let Some(row) = (0..values.len()).find(|row| values.is_null(*row))
+            {
                 let message = format!("{}: column `{}`: a value is required, but it is null", place(row), column.name);
                 return Err(Error::invalid(message).with_state(state::NOT_NULL_VIOLATION));
             }

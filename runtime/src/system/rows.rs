@@ -25,12 +25,12 @@ impl System {
                 self.variables.all().map(|(name, value)| json!({ "name": name, "setting": value })).collect()
             }
             "pg_type" => KNOWN.iter().flat_map(type_rows).collect(),
-            _ => self.relations.iter().flat_map(|(oid, relation)| self.rows_of(table, *oid, relation)).collect(),
+            _ => self.relations.iter().flat_map(|(oid, relation)| self.rows_about(table, *oid, relation)).collect(),
         }
     }
 
     /// What `table` says of one relation.
-    fn rows_of(&self, table: &str, oid: u64, relation: &Relation) -> Vec<Value> {
+    fn rows_about(&self, table: &str, oid: u64, relation: &Relation) -> Vec<Value> {
         let (name, columns, is_view) = (&relation.job.name, &relation.job.schema.columns, relation.is_view());
         let (key, key_name, user) = (relation.key().unwrap_or_default(), relation.key_name(), self.variables.user());
         let (numbers, is_keyed): (Vec<_>, _) = (key.iter().map(|place| place + 1).collect(), !key.is_empty());

@@ -132,18 +132,18 @@ const TABLES: &[(&str, &str)] = &[
     ),
 ];
 
-pub(super) struct Catalog {
+pub(super) struct SystemTable {
     pub name: &'static str,
     pub schema: Schema,
     /// For each column.
     pub defaults: Vec<Option<&'static str>>,
 }
 
-pub(super) fn all() -> &'static [Catalog] {
-    static ALL: LazyLock<Vec<Catalog>> = LazyLock::new(|| {
+pub(super) fn all() -> &'static [SystemTable] {
+    static ALL: LazyLock<Vec<SystemTable>> = LazyLock::new(|| {
         let table = |(name, columns): &(&'static str, &'static str)| {
             let (columns, defaults) = columns.split(", ").map(column).unzip();
-            Catalog { name, schema: Schema { columns, ..Schema::default() }, defaults }
+            SystemTable { name, schema: Schema { columns, ..Schema::default() }, defaults }
         };
         TABLES.iter().map(table).collect()
     });

@@ -94,7 +94,7 @@ pub(super) fn known_as(ty: &Type) -> &'static Known {
 }
 
 /// The type with this number, and whether that is the number of its array.
-pub(super) fn by_number(oid: u64) -> Option<(&'static Known, bool)> {
+fn by_number(oid: u64) -> Option<(&'static Known, bool)> {
     let known = KNOWN.iter().find(|known| oid == u64::from(known.oid) || oid == u64::from(known.array))?;
     Some((known, oid == u64::from(known.array)))
 }

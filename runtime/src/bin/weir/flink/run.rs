@@ -27,6 +27,8 @@ const OUTAGE: Duration = Duration::from_secs(120);
 
 const RECOVERY_PATH: &str = "execution.state-recovery.path";
 
+const STILL_THERE: &str = "the job may still be running; run this again to follow it";
+
 #[derive(Args)]
 #[command(next_help_heading = "Flink")]
 pub struct Submission {
@@ -272,8 +274,6 @@ impl Follower<'_> {
         self.place.write(&self.record)
     }
 }
-
-const STILL_THERE: &str = "the job may still be running; run this again to follow it";
 
 /// Chosen here, so that the job can be found again whenever this process is killed.
 fn fresh_id() -> Result<String> {
