@@ -21,6 +21,7 @@ mod prepared;
 mod references;
 mod relation;
 mod request;
+mod respell;
 pub mod statement;
 mod subquery;
 mod system;

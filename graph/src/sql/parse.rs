@@ -1,13 +1,12 @@
 //! Text to tokens and a syntax tree, within limits.
 
-use std::collections::BTreeSet;
-
 use sqlparser::ast::Query;
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
+use super::respell::{keyword, mark_subqueries, tables_as_selects, without_signs};
 use super::{Result, SqlError};
 
 const MAX_BYTES: usize = 256 << 10;
@@ -31,7 +30,7 @@ pub(super) fn with_query<T>(sql: &str, work: impl FnOnce(&Query) -> Result<T>) -
 
 /// As [`with_query`], for work that rewrites the tree.
 pub(super) fn with_query_mut<T>(sql: &str, work: impl FnOnce(&mut Query) -> Result<T>) -> Result<T> {
-    let tokens = tokenize(sql)?;
+    let tokens = tables_as_selects(&tokenize(sql)?);
     // The parser builds `1 + 1 + …` in a loop, to any depth, and even dropping that tree recurses. So the tree lives
     // and dies on a stack sized for the text. Only the pages that it touches cost anything.
     let stack = (512 << 10) + tokens.len().min(4 * MAX_DEPTH) * STACK_PER_LEVEL + tokens.len() * STACK_PER_TOKEN;
@@ -67,23 +66,11 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(tokens)
 }
 
-/// As in PostgreSQL, the signs that end an operator such as `>=-` belong to what follows it.
-fn without_signs(token: TokenWithSpan) -> Vec<TokenWithSpan> {
-    let Token::CustomBinaryOperator(text) = &token.token else { return vec![token] };
-    let operator = text.trim_end_matches(['+', '-']);
-    if operator.len() == text.len() || text.contains(['~', '!', '@', '#', '%', '^', '&', '|', '`', '?']) {
-        return vec![token];
-    }
-    let signs = text[operator.len()..].chars().map(|sign| if sign == '+' { Token::Plus } else { Token::Minus });
-    let first = Tokenizer::new(&PostgreSqlDialect {}, operator).tokenize().unwrap_or_default();
-    first.into_iter().chain(signs).map(|part| TokenWithSpan::new(part, token.span)).collect()
-}
-
 /// At its own limit the parser tries `case` or `not` again as a name, and then reports something else.
 fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
     let (mut open, mut negations) = (0_usize, 0);
     for token in tokens {
-        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
+        let keyword = keyword(&token.token);
         match (&token.token, keyword) {
             (Token::LParen | Token::LBracket, _) | (_, Keyword::CASE) => open += 1,
             (Token::RParen | Token::RBracket, _) | (_, Keyword::END) => open = open.saturating_sub(1),
@@ -125,52 +112,6 @@ fn parse(tokens: Vec<TokenWithSpan>) -> Result<Box<Query>> {
             None => syntax_error(&message).at(end),
         },
     })
-}
-
-/// In an expression, the parser knows a subquery only by a first word of `select` or `with`. So one such as
-/// `((select …) union (select …))` or `(values (1))` is given a `with` query that nothing reads.
-fn mark_subqueries(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let token = |place: usize| tokens.get(place).map_or(&Token::EOF, |token| &token.token);
-    let keyword = |place: usize| if let Token::Word(word) = token(place) { word.keyword } else { Keyword::NoKeyword };
-    let (mut open, mut starts) = (Vec::new(), BTreeSet::new());
-    for place in 0..tokens.len() {
-        let start = open.last().map(|bracket| bracket + 1);
-        let is_unmarked = match (token(place), keyword(place)) {
-            (Token::LParen, _) => {
-                open.push(place);
-                false
-            }
-            (Token::RParen, _) => {
-                open.pop();
-                false
-            }
-            (_, Keyword::VALUES) => start == Some(place) && *token(place + 1) == Token::LParen,
-            // Not `order by`, which may be an aggregate's. A subquery has no use for one without a `limit`.
-            (
-                _,
-                Keyword::UNION
-                | Keyword::EXCEPT
-                | Keyword::INTERSECT
-                | Keyword::LIMIT
-                | Keyword::OFFSET
-                | Keyword::FETCH,
-            ) => start.is_some_and(|start| *token(start) == Token::LParen) && *token(place - 1) != Token::Period,
-            _ => false,
-        };
-        starts.extend(start.filter(|_| is_unmarked));
-    }
-    if starts.is_empty() {
-        return tokens;
-    }
-    let unread = tokenize(r#"with " " as (select 1)"#).unwrap_or_default();
-    let mut marked = Vec::new();
-    for (place, token) in tokens.into_iter().enumerate() {
-        if starts.contains(&place) {
-            marked.extend(unread.iter().map(|word| TokenWithSpan::new(word.token.clone(), token.span)));
-        }
-        marked.push(token);
-    }
-    marked
 }
 
 /// The parser gives a position only as the end of its message.

@@ -85,7 +85,7 @@ impl<'a> Binder<'a> {
             SetExpr::Query(query) => self.query(query),
             SetExpr::SetOperation { .. } => self.set_operations(body),
             SetExpr::Values(values) => self.values(values),
-            SetExpr::Table(_) => Err(SqlError::unsupported("`table`").help("write `select * from` in its place")),
+            SetExpr::Table(_) => Err(SqlError::unsupported("this use of `table`").help("write `select * from`")),
             _ => Err(SqlError::new("only a `select` is accepted, not `insert`, `update`, `delete` or `merge`")),
         }
     }

@@ -77,8 +77,10 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn is_at_query(&self) -> bool {
-        let first = self.tokens().find(|token| **token != Token::LParen);
-        first.is_some_and(|first| ["select", "with", "values"].iter().any(|word| is_word(first, word)))
+        let mut tokens = self.tokens().skip_while(|token| **token == Token::LParen);
+        let Some(first) = tokens.next() else { return false };
+        ["select", "with", "values"].iter().any(|word| is_word(first, word))
+            || is_word(first, "table") && matches!(tokens.next(), Some(Token::Word(_)))
     }
 
     /// Takes all of these words, or none.

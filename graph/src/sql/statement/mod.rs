@@ -182,7 +182,7 @@ fn explain(cursor: &mut Cursor) -> Result<Command> {
 
 fn unknown(word: &str, cursor: &Cursor) -> SqlError {
     const OF_POSTGRES: &str = "analyze call checkpoint cluster comment declare do execute fetch grant import listen \
-        load lock merge move notify prepare reassign refresh reindex revoke security table vacuum";
+        load lock merge move notify prepare reassign refresh reindex revoke security vacuum";
     if OF_POSTGRES.split(' ').any(|known| known == word) {
         cursor.unsupported(format_args!("`{word}`"))
     } else {

@@ -21,6 +21,7 @@ fn only_a_bare_semicolon_parts_statements() {
 fn a_change_is_a_query_of_its_rows() {
     let rows = |text| if let Command::Change(change) = only(text) { change.rows.sql } else { panic!("{text}") };
     assert_eq!(rows("insert into t (a) (select 1) returning a"), "(select 1)");
+    assert_eq!(rows("insert into t table u"), "table u");
     assert_eq!(
         rows("update t x set a = b is distinct from c, d = default where e -- why\n or f"),
         "select \"x\".*, (b is distinct from c), null from public.t as \"x\" where (e -- why\n or f)"
