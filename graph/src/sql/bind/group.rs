@@ -98,7 +98,7 @@ impl Binder<'_> {
 
     /// `value`, reading the key wherever it has a term of `group by`, and with each `grouping(…)` worked out.
     fn by_key(&self, value: &Expr, groups: &Groups, key: &[ColumnId], sets: Option<&Sets>) -> Result<Expr> {
-        let place = |part: &Expr| groups.terms.iter().position(|term| term.size() == part.size() && term == part);
+        let place = |part: &Expr| groups.terms.iter().position(|term| self.is_same(term, part));
         let mut groupings = terms::Substitution::new();
         for (id, call, _) in self.pending_in(value).filter(|(.., call)| **call == Pending::Grouping) {
             let Some(places) = call.arguments().iter().map(place).collect::<Option<Vec<_>>>() else {

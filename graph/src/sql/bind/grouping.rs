@@ -72,7 +72,7 @@ impl<'a> Binder<'a> {
                 let message = "an aggregate or window function is not allowed in `group by`";
                 return Err(SqlError::new(message).at(locate(syntax)));
             }
-            places.insert(known.iter().position(|term| *term == value).unwrap_or_else(|| {
+            places.insert(known.iter().position(|term| self.is_same(term, &value)).unwrap_or_else(|| {
                 known.push(value);
                 known.len() - 1
             }));

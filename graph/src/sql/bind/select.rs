@@ -47,9 +47,16 @@ impl<'a> Binder<'a> {
         let mut bound = Bound::new(Default::default(), self.items(&select.projection, &mut context)?);
         bound.order = self.order_by(order, &bound.items, &mut context)?;
         let mut distinct_on = Vec::new();
-        if let Some(ast::Distinct::On(terms)) = &select.distinct {
-            distinct_on = self.distinct_on(terms, &bound, &mut context)?;
+        match &select.distinct {
+            Some(ast::Distinct::Distinct) => {
+                for term in &mut bound.order {
+                    self.share(&mut term.value, bound.items.iter().map(|item| &item.value));
+                }
+            }
+            Some(ast::Distinct::On(terms)) => distinct_on = self.distinct_on(terms, &bound, &mut context)?,
+            Some(ast::Distinct::All) | None => {}
         }
+
         let mut rows = source.relation;
         if !group_by.is_empty()
             || select.having.is_some()
@@ -159,7 +166,8 @@ impl<'a> Binder<'a> {
     fn distinct_on(&mut self, terms: &'a [ast::Expr], bound: &Bound, context: &mut Context<'a>) -> Result<Vec<Expr>> {
         check_width(terms.len())?;
         let value = |term| output(term, &bound.items, "distinct on")?.map_or_else(|| self.expr(term, context), Ok);
-        let key = terms.iter().map(value).collect::<Result<Vec<_>>>()?;
+        let mut key = terms.iter().map(value).collect::<Result<Vec<_>>>()?;
+        key.iter_mut().for_each(|value| self.share(value, bound.order.iter().map(|term| &term.value)));
         let (first, rest) =
             bound.order.split_at(bound.order.iter().take_while(|term| key.contains(&term.value)).count());
         if !rest.is_empty() && !key.iter().all(|value| first.iter().any(|term| term.value == *value)) {

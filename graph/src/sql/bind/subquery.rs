@@ -18,6 +18,7 @@ struct Inner {
     parameters: Vec<ColumnId>,
     /// The values of the parameters.
     arguments: Vec<Expr>,
+    wording: usize,
 }
 
 impl<'a> Binder<'a> {
@@ -74,14 +75,38 @@ impl<'a> Binder<'a> {
         let parameters = self.outer.pop().map(|level| level.parameters).unwrap_or_default();
         let read = |Parameter { id, place, location }| (id, context.read(place, location));
         let (parameters, arguments) = parameters.into_iter().map(read).unzip();
-        Ok(Inner { bound, parameters, arguments })
+        let wording = self.wordings.iter().position(|known| *known == query).unwrap_or_else(|| {
+            self.wordings.push(query);
+            self.wordings.len() - 1
+        });
+        Ok(Inner { bound, parameters, arguments, wording })
     }
 
     fn register(&mut self, inner: Inner, values: Vec<Expr>, test: Test, ty: Type) -> Expr {
-        let Inner { bound: Bound { input, .. }, parameters, arguments } = inner;
+        let Inner { bound: Bound { input, .. }, parameters, arguments, wording } = inner;
         let id = self.columns.add("subquery", ty);
-        self.subqueries.insert(id, Subquery { rows: Reusable::new(input), values, parameters, test });
+        self.subqueries.insert(id, Subquery { rows: Reusable::new(input), values, parameters, test, wording });
         self.columns.placeholder(id, arguments)
+    }
+
+    /// Whether two expressions of one `select` are the same, as they are if a subquery is written alike in both.
+    ///
+    /// Each writing has a placeholder of its own, since it is joined under the guards of its own place.
+    pub(super) fn is_same(&self, a: &Expr, b: &Expr) -> bool {
+        let written = |expr: &Expr| {
+            let subquery = self.subqueries.get(&terms::placeholder_id(expr)?)?;
+            Some((subquery.wording, subquery.test))
+        };
+        (a.size(), a.ty(), a.arguments().len()) == (b.size(), b.ty(), b.arguments().len())
+            && (a.operation() == b.operation() || written(a).is_some_and(|first| Some(first) == written(b)))
+            && a.arguments().iter().zip(b.arguments()).all(|(a, b)| self.is_same(a, b))
+    }
+
+    /// Puts in the place of `value` the first of `known` that [is the same](Self::is_same), so that one join serves both.
+    pub(super) fn share<'e>(&self, value: &mut Expr, mut known: impl Iterator<Item = &'e Expr>) {
+        if let Some(same) = known.find(|known| self.is_same(known, value)) {
+            *value = same.clone();
+        }
     }
 
     /// Joins to `rows` the subqueries in `conditions` that read nothing else.

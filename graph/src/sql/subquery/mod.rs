@@ -36,10 +36,12 @@ pub(super) struct Subquery {
     /// The placeholder's arguments are their values, and then the left side of an `any`.
     pub parameters: Vec<ColumnId>,
     pub test: Test,
+    /// The same for subqueries that are written alike.
+    pub wording: usize,
 }
 
 /// What is asked of a subquery's rows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Test {
     Scalar,
     Exists,
