@@ -100,6 +100,11 @@ impl Block {
         (1..=MAX_ROWS).contains(&self.rows) && !self.marks.is_empty()
     }
 
+    /// Refuses bytes that are not the block's.
+    pub fn check(&self, bytes: &[u8]) -> Result<(), Damage> {
+        if xxh3_64(bytes).to_le_bytes() == self.checksum { Ok(()) } else { Err(Damage::Checksum) }
+    }
+
     /// This entry, with the checksum of other bytes.
     #[cfg(any(fuzzing, test))]
     pub fn vouching_for(&self, bytes: &[u8]) -> Self {
@@ -146,9 +151,7 @@ impl Decoder {
     }
 
     pub fn add(&mut self, block: &Block, mut bytes: &[u8]) -> Result<(), Damage> {
-        if xxh3_64(bytes).to_le_bytes() != block.checksum {
-            return Err(Damage::Checksum);
-        }
+        block.check(bytes)?;
         let (count, size, before, input) = (block.rows as usize, bytes.len(), self.marks.len(), &mut bytes);
         self.choose(block, input)?;
         let rows = self.wanted.iter().cloned();

@@ -146,7 +146,7 @@ impl Compaction {
                         .await?
                 }
                 Task::Move(run) => {
-                    let bytes = run.read_bytes(store, &(0..run.bytes())).await?;
+                    let bytes = run.read_whole(store).await?;
                     packer.add(Encoded { bytes, summary: run.summary.clone() }).await?
                 }
             });

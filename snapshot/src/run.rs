@@ -38,6 +38,12 @@ pub(crate) struct Summary {
     pub is_sorted: bool,
 }
 
+impl Summary {
+    fn decode_index(&self, bytes: &[u8]) -> Result<Index, Damage> {
+        if xxh3_64(bytes) == self.index_checksum { Index::decode(bytes) } else { Err(Damage::Checksum) }
+    }
+}
+
 impl PartialEq for Run {
     fn eq(&self, other: &Self) -> bool {
         (self.lease.file.number, self.offset) == (other.lease.file.number, other.offset)
@@ -67,7 +73,22 @@ impl Run {
         (self.lease.file.number, self.offset, block)
     }
 
-    pub(crate) async fn read_bytes(&self, store: &Store, extent: &Range<u64>) -> Result<Bytes> {
+    /// All of its bytes. They are checked, since a file that they are copied to will vouch for them with its checksum.
+    pub(crate) async fn read_whole(&self, store: &Store) -> Result<Bytes> {
+        let (bytes, summary) = (self.read_bytes(store, &(0..self.bytes())).await?, self.summary.clone());
+        let check = move || {
+            let part = |extent: &Range<u64>| {
+                let part = bytes.get(extent.start as usize..extent.end as usize);
+                part.ok_or_else(|| Damage::malformed("a part of a run lies outside it"))
+            };
+            let index = summary.decode_index(part(&summary.index)?)?;
+            index.blocks.iter().try_for_each(|block| block.check(part(&block.extent)?))?;
+            Ok(bytes)
+        };
+        store.pool().run(check).await.map_err(|damage| self.damaged(store, damage))
+    }
+
+    async fn read_bytes(&self, store: &Store, extent: &Range<u64>) -> Result<Bytes> {
         store.read(self.lease.file.name(), self.in_file(store, extent)?).await
     }
 
@@ -84,10 +105,7 @@ impl Run {
             return Ok(index);
         }
         let bytes = self.read_bytes(store, &self.summary.index).await?;
-        if xxh3_64(&bytes) != self.summary.index_checksum {
-            return Err(self.damaged(store, Damage::Checksum));
-        }
-        let index = Arc::new(Index::decode(&bytes).map_err(|damage| self.damaged(store, damage))?);
+        let index = Arc::new(self.summary.decode_index(&bytes).map_err(|damage| self.damaged(store, damage))?);
         store.cache().insert(self.place(None), Item::Index(index.clone()));
         Ok(index)
     }

@@ -1,11 +1,15 @@
 //! Whatever is done to a stored file, the result is an error that names it: never a wrong row, and never a panic.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weir_snapshot::{ALL, Damage, Epoch, Error, Manifest, Name, Objects, Pool, Result, Storage, Store};
+use weir_snapshot::{
+    ALL, Compaction, Damage, Draft, Epoch, Error, Key, Manifest, Name, Objects, Owner, Pile, PileId, Pool, Result,
+    Storage, Store,
+};
 
-use crate::model::{Bag, Row, all_columns, read};
+use crate::model::{Bag, Row, all_columns, chunk, read};
 use crate::world::{RELATION, TINY, World};
 
 /// A small store with a base, joined runs and fresh ones, and no garbage.
@@ -81,6 +85,33 @@ async fn a_flipped_bit_is_found_by_a_check_and_by_any_read_that_meets_it() {
             damage_to(&name, error);
         }
         replace(&*world.storage, &name, Some(bytes)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_run_is_not_moved_to_a_file_that_would_pass_a_check() {
+    for is_in_index in [false, true] {
+        let mut world = World::new(0).await;
+        let draft = |rows: i64| {
+            let mut draft = Draft::default();
+            draft.push(Epoch(0), chunk(&(0..rows).map(|key| ((key, None, None), 1)).collect::<Vec<_>>(), true));
+            (draft, None)
+        };
+        // The first run of the file is dead, and the last is due to be moved.
+        let mut pile = Pile::new(Key::Row);
+        pile.append(world.store.write(&[draft(1000), draft(2)]).await.unwrap().remove(1));
+        let from_end = if is_in_index { 1 } else { pile.bytes() };
+        world.manifest.piles.insert(PileId(Owner(2), 0), Arc::new(pile));
+        world.commit().await;
+
+        let file = world.manifest.files()[0];
+        let name = file.name().to_string();
+        let mut bytes = world.storage.read(&name, 0..file.bytes).await.unwrap().to_vec();
+        bytes[(file.bytes - from_end) as usize] ^= 1;
+        replace(&*world.storage, &name, Some(bytes.into())).await;
+
+        let round = Compaction::plan(&world.manifest, &BTreeMap::new(), &TINY, world.manifest.time).unwrap();
+        assert_eq!(damage_to(&name, round.run(&world.store).await.unwrap_err()), Damage::Checksum);
     }
 }
 
