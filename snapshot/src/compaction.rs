@@ -8,10 +8,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::history::{Base, Entry, Layer};
-use crate::pack::{Encoded, Layout, Packer};
-use crate::run::read_runs;
-use crate::term::Term;
+use crate::encoder::{Encoded, Layout};
+use crate::history::{Base, Entry};
+use crate::layer::{Layer, fold, settled};
+use crate::pack::Packer;
+use crate::run::{read_runs, total_bytes};
 use crate::{
     ALL, Epoch, History, Keep, Key, Manifest, Owner, PileId, Projection, Result, Run, Sizes, Store, Sum, Time,
 };
@@ -48,9 +49,6 @@ pub enum Weight {
 
 /// A fold of less than this is light.
 const LIGHT_FOLD_BYTES: u64 = 4 << 20;
-
-/// Unsorted rows harm nobody until they are looked up. As many may gather as make this many sorts.
-pub(crate) const OVERDUE_SORTS: u64 = 16;
 
 /// A log that has waited this long is folded at a sixteenth of the usual size, since lookups pay for every block of it.
 const FOLD_WAIT: Duration = Duration::from_secs(5);
@@ -115,14 +113,10 @@ impl Compaction {
 
     /// Whether so much waits for compaction that it should no longer give way to other work.
     pub fn is_overdue(manifest: &Manifest, sizes: &Sizes) -> bool {
-        let is_long = |history: &History| {
-            total(history.unfolded().1.iter().map(|entry| &entry.run)) > OVERDUE_SORTS * sizes.sort_bytes
+        let is_long = |history: &Arc<History>| {
+            !history.is_append_only() && history.position.is_some() && history.unfolded_bytes() > sizes.overdue_bytes()
         };
-        manifest.piles.values().any(|pile| pile.is_overdue(sizes))
-            || manifest
-                .histories
-                .values()
-                .any(|history| history.key.is_some() && history.position.is_some() && is_long(history))
+        manifest.piles.values().any(|pile| pile.is_overdue(sizes)) || manifest.histories.values().any(is_long)
     }
 
     /// What it changes.
@@ -180,14 +174,12 @@ impl Edits {
                     let time = log[joined.end - 1].time;
                     log.splice(joined, written.into_iter().map(|run| Entry { run, time }));
                 }
-                Task::Move(run) => {
-                    moved.extend(written.into_iter().map(|new| ((run.lease.file.number, run.offset), new)))
-                }
+                Task::Move(run) => moved.extend(written.into_iter().map(|new| (run.address(), new))),
             }
         }
         if !moved.is_empty() {
             for run in manifest.runs_mut() {
-                if let Some(new) = moved.get(&(run.lease.file.number, run.offset)) {
+                if let Some(new) = moved.get(&run.address()) {
                     *run = new.clone();
                 }
             }
@@ -195,31 +187,10 @@ impl Edits {
     }
 }
 
-pub(crate) fn total<'a>(runs: impl IntoIterator<Item = &'a Run>) -> u64 {
-    runs.into_iter().map(Run::bytes).sum()
-}
-
-/// How many of the oldest `sizes` to leave alone: each is over twice all that is newer, `added` included.
-/// Sizes then fall geometrically, so there are few of them, and a row is rewritten few times.
-fn settled(sizes: impl Iterator<Item = u64> + Clone, added: u64) -> usize {
-    let mut newer = sizes.clone().sum::<u64>() + added;
-    let dwarfs_the_rest = |size: &u64| {
-        newer -= size;
-        *size > 2 * newer
-    };
-    sizes.take_while(dwarfs_the_rest).count()
-}
-
-/// How many of `layers` to keep when `added` bytes of `changes` are folded in, and what replaces the rest.
-pub(crate) fn fold(key: &Key, layers: &[Layer], changes: Vec<Term>, added: u64) -> (usize, Sum) {
-    let kept = settled(layers.iter().map(total), added);
-    (kept, Sum::new(key.clone(), layers[kept..].iter().cloned().map(Term::sorted).chain(changes)))
-}
-
 fn fold_log(owner: Owner, history: &History, keep: &Keep, sizes: &Sizes, now: Time) -> Option<Task> {
     let (key, epoch) = (history.key.as_ref()?, history.position?);
     let (marks, entries) = history.unfolded();
-    let added = total(entries.iter().map(|entry| &entry.run));
+    let added = history.unfolded_bytes();
     let oldest = entries.first()?;
     let enough = if oldest.time.plus(FOLD_WAIT) <= now { sizes.fold_bytes / 16 } else { sizes.fold_bytes };
     // An expired run can go only once a base holds its rows.
@@ -227,7 +198,7 @@ fn fold_log(owner: Owner, history: &History, keep: &Keep, sizes: &Sizes, now: Ti
         return None;
     }
     let layers = history.bases.last().map_or(&[][..], |base| &base.layers);
-    let (kept, rows) = fold(key, layers, vec![history.log_term(*marks.start()..=epoch.0)], added);
+    let (kept, rows) = fold(key, layers, [history.log_term(*marks.start()..=epoch.0)], added);
     Some(Task::FoldLog { owner, epoch, kept: layers[..kept].to_vec(), rows })
 }
 
@@ -260,7 +231,7 @@ fn moves(manifest: &Manifest, sizes: &Sizes) -> Vec<Task> {
         files.entry(run.lease.file.number).or_default().insert(run.offset, run);
     }
     let is_sparse = |runs: &BTreeMap<u64, &Run>| {
-        let live = total(runs.values().copied());
+        let live = total_bytes(runs.values().copied());
         runs.values().take(1).any(|run| run.lease.file.bytes.saturating_sub(live) > live.max(sizes.waste_bytes))
     };
     files.into_values().filter(is_sparse).flat_map(BTreeMap::into_values).cloned().map(Task::Move).collect()

@@ -1,5 +1,7 @@
 //! What can go wrong with a store, by what the caller must do about it.
 
+use std::path::Path;
+
 /// The result of a call that touches storage.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -40,6 +42,10 @@ impl Error {
     pub fn is_missing(&self) -> bool {
         matches!(self, Self::Damaged { damage: Damage::Missing, .. })
     }
+}
+
+pub(crate) fn unavailable(path: &Path, cause: &dyn std::error::Error) -> Error {
+    Error::Unavailable { file: path.display().to_string(), cause: cause.to_string() }
 }
 
 /// How a stored file differs from what was written.

@@ -15,29 +15,10 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{Error, Name, Result, Storage, Time};
+use crate::{Error, Name, Notes, Result, Storage, Time};
 
 /// How often a writer that commits nothing looks whether it has been fenced.
 const IDLE_CHECKS: Duration = Duration::from_secs(5);
-
-/// Small files that, unlike all others, are replaced.
-#[async_trait]
-pub trait Notes: Send + Sync {
-    /// The note `name`, as the last write that has returned left it.
-    async fn note(&self, name: &str) -> Result<Option<Note>>;
-
-    /// Writes a note if it is still `earlier`. False means that it was not, perhaps because of this very write.
-    async fn replace(&self, name: &str, earlier: Option<&Note>, text: Bytes) -> Result<bool>;
-}
-
-/// What a note holds at one moment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Note {
-    /// Its contents.
-    pub text: Bytes,
-    /// What the storage calls those contents.
-    pub version: String,
-}
 
 /// One that is about to write to storage that has no lock.
 #[derive(Clone, Copy, Debug)]

@@ -6,12 +6,10 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
-use crate::run::{read_blocks, read_runs, select_blocks};
+use crate::layer::Layer;
+use crate::run::{read_blocks, read_runs, select_blocks, total_bytes};
 use crate::term::Term;
 use crate::{ALL, Chunk, Epoch, Key, Marked, Projection, Rows, Run, Store, Sum, Time};
-
-/// Sorted runs with no two in the same range of hashes: what one fold wrote.
-pub(crate) type Layer = Vec<Run>;
 
 /// A relation's contents at one epoch: the sum of its layers, of which the oldest is first and by far the largest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -125,10 +123,10 @@ impl History {
 
     /// Its size in storage.
     pub fn bytes(&self) -> u64 {
-        let mut runs: Vec<_> = self.runs().map(|run| (run.lease.file.number, run.offset, run.bytes())).collect();
+        let mut runs: Vec<_> = self.runs().map(|run| (run.address(), run.bytes())).collect();
         runs.sort_unstable();
         runs.dedup();
-        runs.iter().map(|(_, _, bytes)| bytes).sum()
+        runs.iter().map(|(_, bytes)| bytes).sum()
     }
 
     /// About the size of the log from `epoch` on. A run that begins earlier counts by its share of epochs, or joining
@@ -182,7 +180,13 @@ impl History {
         self.contents_without(epoch, [])
     }
 
-    /// The same less the changes of the epochs `left_out`, which ascend and are in no base.
+    /// The contents at `epoch`, worked back from the position. The log after `epoch` must be kept, and no base need be.
+    pub fn rewound_to(&self, epoch: Epoch) -> Sum {
+        let last = self.position.unwrap_or(epoch);
+        self.contents(last).minus(self.change(epoch.next()..=last))
+    }
+
+    /// The contents at `epoch` less the changes of the epochs `left_out`, which ascend and are in no base.
     pub fn contents_without(&self, epoch: Epoch, left_out: impl IntoIterator<Item = Epoch>) -> Sum {
         let base = self.base_for(epoch);
         let layers = base.into_iter().flat_map(|base| base.layers.iter().cloned().map(Term::sorted));
@@ -282,6 +286,11 @@ impl History {
         let marks = first_after(self.bases.last())..=u64::MAX;
         let entries = self.entries(&marks);
         (marks, entries)
+    }
+
+    /// The size of that part.
+    pub(crate) fn unfolded_bytes(&self) -> u64 {
+        total_bytes(self.unfolded().1.iter().map(|entry| &entry.run))
     }
 
     pub(crate) fn log_term(&self, marks: RangeInclusive<u64>) -> Term {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use crate::storage::unavailable;
+use crate::error::unavailable;
 use crate::{Damage, Error, Result, uncached};
 
 /// Neighbouring ranges are read in one call, up to this size.

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::container::{self, Section};
 use crate::{Damage, Epoch, FileInfo, History, Pile, Run, Tag, Time};
 
-const SHELVES: Tag = *b"RUNS";
+/// The section that holds the manifest's own fields. Their order, and that of all they contain, is part of the format.
+const RUNS: Tag = *b"RUNS";
 
 /// Names a relation, and whatever else belongs to the job that maintains it. None is ever used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -66,16 +67,16 @@ impl Manifest {
     }
 
     pub(crate) fn encode(&self) -> Bytes {
-        let shelves = postcard::to_stdvec(self).expect("a manifest can be written to memory");
-        let own = Section { tag: SHELVES, required: true, body: &shelves };
+        let runs = postcard::to_stdvec(self).expect("a manifest can be written to memory");
+        let own = Section { tag: RUNS, required: true, body: &runs };
         let others = self.sections.iter().map(|(tag, body)| Section { tag: *tag, required: true, body });
         container::encode(&[own].into_iter().chain(others).collect::<Vec<_>>())
     }
 
     /// Reads a manifest whose opaque sections are `known` to the caller.
     pub(crate) fn decode(file: &Bytes, known: &[Tag]) -> Result<Self, Damage> {
-        let mut sections = container::decode(file, |tag| *tag == SHELVES || known.contains(tag))?;
-        let shelves = sections.remove(&SHELVES).ok_or_else(|| Damage::malformed("it has no section of runs"))?;
-        Ok(Self { sections, ..postcard::from_bytes(&shelves).map_err(Damage::malformed)? })
+        let mut sections = container::decode(file, |tag| *tag == RUNS || known.contains(tag))?;
+        let runs = sections.remove(&RUNS).ok_or_else(|| Damage::malformed("it has no section of runs"))?;
+        Ok(Self { sections, ..postcard::from_bytes(&runs).map_err(Damage::malformed)? })
     }
 }

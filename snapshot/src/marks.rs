@@ -1,9 +1,20 @@
-//! Which hashes a read is after.
+//! Which marks a read is after.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crate::filter::is_one_bucket;
+
+/// Every mark, whether epoch or hash.
+pub const ALL: RangeInclusive<u64> = 0..=u64::MAX;
+
+pub(crate) fn overlap(a: &RangeInclusive<u64>, b: &RangeInclusive<u64>) -> bool {
+    a.start().max(b.start()) <= a.end().min(b.end())
+}
+
+pub(crate) fn covers(whole: &RangeInclusive<u64>, part: &RangeInclusive<u64>) -> bool {
+    whole.contains(part.start()) && whole.contains(part.end())
+}
 
 /// Some ranges of marks, in ascending order and with no two overlapping.
 #[derive(Clone, Debug)]
@@ -11,13 +22,13 @@ pub struct Marks(Arc<[RangeInclusive<u64>]>);
 
 impl Marks {
     /// Those of the ranges that reach into `span`.
-    pub fn overlapping(&self, span: &RangeInclusive<u64>) -> &[RangeInclusive<u64>] {
+    pub(crate) fn overlapping(&self, span: &RangeInclusive<u64>) -> &[RangeInclusive<u64>] {
         let later = &self.0[self.0.partition_point(|range| range.end() < span.start())..];
         &later[..later.partition_point(|range| range.start() <= span.end())]
     }
 
     /// Whether any of them is in `span`.
-    pub fn reaches(&self, span: &RangeInclusive<u64>) -> bool {
+    pub(crate) fn reaches(&self, span: &RangeInclusive<u64>) -> bool {
         !self.overlapping(span).is_empty()
     }
 

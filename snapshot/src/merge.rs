@@ -6,6 +6,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::consolidate::consolidate;
+use crate::run::non_empty;
 use crate::{Marked, Result, Rows, Store};
 
 /// Consolidated rows that ascend by mark. No part is empty.
@@ -79,7 +80,7 @@ pub(crate) fn merge(lanes: Vec<Lane>, store: &Store) -> Rows {
         };
         async move { Ok(if is_quick { merge() } else { pool.run(merge).await }) }
     });
-    merges.try_buffered(depth).try_filter(|rows| std::future::ready(!rows.is_empty())).boxed()
+    non_empty(merges.try_buffered(depth))
 }
 
 /// For one range of marks after another, the slices of `lanes` that fall in it, and how many lanes gave any.

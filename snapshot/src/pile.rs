@@ -4,9 +4,10 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::compaction::{OVERDUE_SORTS, fold, total};
-use crate::history::Layer;
-use crate::pack::{Layout, Packer};
+use crate::encoder::Layout;
+use crate::layer::{Layer, fold};
+use crate::pack::Packer;
+use crate::run::total_bytes;
 use crate::term::Term;
 use crate::{ALL, Key, Projection, Result, Run, Sizes, Store, Sum};
 
@@ -92,14 +93,14 @@ impl Pile {
         // Merging many runs at once rewrites each row less often.
         let is_due = self.has_backlog(sizes, 1) || self.unsorted_bytes() > sizes.sort_bytes / 2;
         is_due.then(|| {
-            let (kept, rows) = fold(&self.key, &self.layers, self.fresh_terms().collect(), total(&self.fresh));
+            let (kept, rows) = fold(&self.key, &self.layers, self.fresh_terms(), total_bytes(&self.fresh));
             (kept, self.unlapsed(rows))
         })
     }
 
     /// Whether so much waits to be folded that reading it is costly.
     pub fn is_overdue(&self, sizes: &Sizes) -> bool {
-        self.has_backlog(sizes, 3) || self.unsorted_bytes() > OVERDUE_SORTS * sizes.sort_bytes
+        self.has_backlog(sizes, 3) || self.unsorted_bytes() > sizes.overdue_bytes()
     }
 
     /// Puts `layer` in place of its first `fresh` runs and all but its first `kept` layers.
@@ -112,11 +113,11 @@ impl Pile {
     /// Whether the fresh runs are `times` as many or as large as call for a fold.
     fn has_backlog(&self, sizes: &Sizes, times: u64) -> bool {
         self.stretches().count() as u64 / times >= sizes.small_runs as u64
-            || total(&self.fresh) / times / 8 > sizes.sort_bytes
+            || total_bytes(&self.fresh) / times / 8 > sizes.sort_bytes
     }
 
     fn unsorted_bytes(&self) -> u64 {
-        total(self.fresh.iter().filter(|run| !run.summary.is_sorted))
+        total_bytes(self.fresh.iter().filter(|run| !run.summary.is_sorted))
     }
 
     /// The fresh runs, with sorted ones together where each goes on from the one before.
@@ -142,7 +143,7 @@ impl Pile {
 
     /// Its size in storage.
     pub fn bytes(&self) -> u64 {
-        self.runs().map(Run::bytes).sum()
+        total_bytes(self.runs())
     }
 
     /// Its runs.

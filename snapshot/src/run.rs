@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -13,6 +13,7 @@ use crate::block::{Block, Decoder};
 use crate::cache::{Item, Place};
 use crate::file::Lease;
 use crate::index::Index;
+use crate::marks::overlap;
 use crate::{ALL, Chunk, Damage, Marked, Marks, Projection, Result, Store, local};
 
 /// A stream of rows in the order of their marks.
@@ -46,7 +47,7 @@ impl Summary {
 
 impl PartialEq for Run {
     fn eq(&self, other: &Self) -> bool {
-        (self.lease.file.number, self.offset) == (other.lease.file.number, other.offset)
+        self.address() == other.address()
     }
 }
 
@@ -58,6 +59,11 @@ impl Run {
     /// Its size in storage.
     pub fn bytes(&self) -> u64 {
         self.summary.index.end
+    }
+
+    /// The number of its file, and its offset there.
+    pub(crate) fn address(&self) -> (u64, u64) {
+        (self.lease.file.number, self.offset)
     }
 
     pub(crate) fn first_mark(&self) -> u64 {
@@ -171,8 +177,14 @@ impl Run {
     }
 }
 
-pub(crate) fn overlap(a: &RangeInclusive<u64>, b: &RangeInclusive<u64>) -> bool {
-    a.start().max(b.start()) <= a.end().min(b.end())
+/// The size of `runs` in storage.
+pub(crate) fn total_bytes<'a>(runs: impl IntoIterator<Item = &'a Run>) -> u64 {
+    runs.into_iter().map(Run::bytes).sum()
+}
+
+/// The parts of `rows` that are not empty.
+pub(crate) fn non_empty(rows: impl Stream<Item = Result<Marked>> + Send + 'static) -> Rows {
+    rows.try_filter(|rows| std::future::ready(!rows.is_empty())).boxed()
 }
 
 /// The blocks of `runs` that reach into `marks` and that `wanted` picks, in order.
@@ -208,7 +220,7 @@ pub(crate) fn read_blocks(
         let (store, projection, then) = (store.clone(), projection.clone(), then.clone());
         async move { run.decode(&store, number, projection, then).await }
     });
-    reads.try_buffered(depth).try_filter(|rows| std::future::ready(!rows.is_empty())).boxed()
+    non_empty(reads.try_buffered(depth))
 }
 
 /// The rows of `runs` whose marks are in `marks`.

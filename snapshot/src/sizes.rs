@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// Unsorted rows harm nobody until they are looked up. As many may gather as make this many sorts.
+const OVERDUE_SORTS: u64 = 16;
+
 /// The sizes at which a store works. A simulation shrinks them, so that little data takes every path.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
@@ -57,5 +60,10 @@ impl Sizes {
             cache_bytes: self.cache_bytes.min(memory / 10),
             ..self
         }
+    }
+
+    /// How much may lie unsorted in one log or pile before its fold is overdue.
+    pub(crate) fn overdue_bytes(&self) -> u64 {
+        OVERDUE_SORTS * self.sort_bytes
     }
 }

@@ -10,15 +10,14 @@ use arrow::array::AsArray;
 use arrow::datatypes::TimestampMicrosecondType;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::encoder::Layout;
+use crate::marks::{covers, overlap};
 use crate::merge::{Lane, merge};
-use crate::pack::{Layout, Packer};
+use crate::pack::Packer;
 use crate::pile::Lapsed;
-use crate::run::{overlap, read_runs};
+use crate::run::{non_empty, read_runs};
 use crate::term::Term;
-use crate::{Chunk, Key, Marked, Marks, Projection, Result, Rows, Sizes, Store};
-
-/// Every mark, whether epoch or hash.
-pub const ALL: RangeInclusive<u64> = 0..=u64::MAX;
+use crate::{ALL, Chunk, Key, Marked, Marks, Projection, Result, Rows, Sizes, Store};
 
 /// Sorting rows into runs costs about as much as this many passes over them.
 const MOST_PASSES: u64 = 4;
@@ -72,23 +71,18 @@ impl Sum {
         let mut total = self.in_memory.iter().fold(0_i64, |sum, rows| sum.wrapping_add(rows.chunk.net_rows()));
         for term in &self.terms {
             let (marks, sign) = (term.epochs.clone().unwrap_or(ALL), if term.negated { -1 } else { 1 });
-            let covers = |part: &RangeInclusive<u64>| marks.contains(part.start()) && marks.contains(part.end());
             let mut add = |rows: i64| total = total.wrapping_add(rows.wrapping_mul(sign));
             for run in &term.runs {
-                if covers(&run.summary.marks) {
+                if covers(&marks, &run.summary.marks) {
                     add(run.summary.net_rows);
                     continue;
                 }
                 for (number, block) in run.index(store).await?.blocks.iter().enumerate() {
-                    if covers(&block.marks) {
+                    if covers(&marks, &block.marks) {
                         add(block.net_rows);
                     } else if overlap(&block.marks, &marks) {
-                        add(run
-                            .decode(store, number, no_columns.clone(), |rows| rows)
-                            .await?
-                            .within(&marks)
-                            .chunk
-                            .net_rows());
+                        let rows = run.decode(store, number, no_columns.clone(), |rows| rows).await?;
+                        add(rows.within(&marks).chunk.net_rows());
                     }
                 }
             }
@@ -120,7 +114,7 @@ impl Sum {
                     sorted => sum = sorted?,
                 }
             }
-            let passes = divide(ALL, if marks.is_lookup() { 0 } else { sum.unsorted_bytes() }, sort_bytes);
+            let passes = divide_hashes(if marks.is_lookup() { 0 } else { sum.unsorted_bytes() }, sort_bytes);
             let passes = passes.map(move |span| marks.within(&span)).filter(|marks| marks.reaches(&ALL));
             Result::Ok(stream::iter(passes).flat_map(move |marks| sum.pass(&store, &marks, &projection)))
         };
@@ -131,7 +125,7 @@ impl Sum {
             let kept = (0..).zip(times).filter(|(_, time)| time.is_none_or(|time| time >= floor));
             rows.take(&kept.map(|(row, _)| row).collect::<Vec<_>>())
         };
-        rows.map_ok(unexpired).try_filter(|rows| std::future::ready(!rows.is_empty())).boxed()
+        non_empty(rows.map_ok(unexpired))
     }
 
     fn unsorted_bytes(&self) -> u64 {
@@ -210,10 +204,9 @@ impl Sum {
     }
 }
 
-/// Cuts `hashes` into equal ranges that each hold about `part_bytes`, of `bytes` spread evenly over all hashes.
-fn divide(hashes: RangeInclusive<u64>, bytes: u64, part_bytes: u64) -> impl Iterator<Item = RangeInclusive<u64>> {
+/// Cuts all hashes into equal ranges that each hold about `part_bytes`, of `bytes` spread evenly over them.
+fn divide_hashes(bytes: u64, part_bytes: u64) -> impl Iterator<Item = RangeInclusive<u64>> {
     let step = u64::MAX / bytes.div_ceil(part_bytes).max(1);
-    let (start, end) = hashes.into_inner();
-    let starts = std::iter::successors(Some(start), move |start| start.checked_add(step)?.checked_add(1));
-    starts.take_while(move |start| *start <= end).map(move |start| start..=start.saturating_add(step).min(end))
+    let starts = std::iter::successors(Some(0_u64), move |start| start.checked_add(step)?.checked_add(1));
+    starts.map(move |start| start..=start.saturating_add(step))
 }

@@ -7,7 +7,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::cache::Item;
 use crate::consolidate::consolidate;
-use crate::run::{overlap, read_blocks, select_blocks};
+use crate::marks::{covers, overlap};
+use crate::run::{non_empty, read_blocks, select_blocks, total_bytes};
 use crate::{ALL, Key, Marked, Marks, Projection, Result, Rows, Run, Store};
 
 /// Some runs' rows, added or subtracted.
@@ -34,7 +35,7 @@ impl Term {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.runs.iter().map(Run::bytes).sum()
+        total_bytes(&self.runs)
     }
 
     /// The rows of a sorted term that have `marks`, about `batch_bytes` at a time and `depth` batches ahead.
@@ -104,14 +105,14 @@ impl Term {
     fn signed(&self, rows: Rows) -> Rows {
         let negated = self.negated;
         let signed = move |rows: Marked| if negated { Marked { chunk: rows.chunk.negated(), ..rows } } else { rows };
-        rows.try_filter(|rows| std::future::ready(!rows.is_empty())).map_ok(signed).boxed()
+        non_empty(rows).map_ok(signed).boxed()
     }
 }
 
 /// A block's rows of `epochs` in the order of `key`. Lookups come back to the same blocks, so it is kept for them.
 async fn sorted_copy(store: Store, run: Run, number: usize, key: Key, epochs: RangeInclusive<u64>) -> Result<Marked> {
     let (place, marks) = (run.place(Some(number)), run.index(&store).await?.blocks[number].marks.clone());
-    let is_whole = epochs.contains(marks.start()) && epochs.contains(marks.end());
+    let is_whole = covers(&epochs, &marks);
     if let Some(Item::Sorted(rows)) = store.cache().get(place).filter(|_| is_whole) {
         return Ok(rows);
     }

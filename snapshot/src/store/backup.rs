@@ -25,7 +25,7 @@ pub struct Copied {
 
 impl Store {
     /// Checks all of a file against its checksum.
-    pub async fn check(&self, file: &FileInfo) -> Result<()> {
+    pub(super) async fn check(&self, file: &FileInfo) -> Result<()> {
         self.parts(*file).try_for_each(async |_| Ok(())).await
     }
 
