@@ -83,7 +83,7 @@ impl Follower {
             }
             self.give(Change::Idle(latest.epoch())).await;
             let seen = latest.manifest.number;
-            latest = self.shared.committed.until(|last| (last.manifest.number > seen).then(|| last.clone())).await;
+            latest = self.shared.committed.get_when(|last| last.manifest.number > seen).await;
         }
     }
 
@@ -133,13 +133,7 @@ impl Follower {
 
     /// Gives the difference between what the reader has and the relation that now bears the name.
     async fn move_to(&mut self, latest: &Arc<Committed>, named: JobId) -> Result<(), Fault> {
-        if latest.catalog.jobs[&named].schema.columns.iter().map(|column| (&column.name, &column.ty)).ne(self
-            .at
-            .schema
-            .columns
-            .iter()
-            .map(|column| (&column.name, &column.ty)))
-        {
+        if !have_same_columns(&latest.catalog.jobs[&named].schema, &self.at.schema) {
             return Err(anyhow!("the columns of `{}` have changed, so its readers must be reset", self.at.name).into());
         }
         let (Some(new), Some(epoch)) = (latest.history(named), latest.position(named)) else { return Ok(()) };
@@ -150,9 +144,9 @@ impl Follower {
             return Ok(());
         }
         let mut difference = new.contents(epoch);
-        let old = self.at.committed.history(self.at.relation).and_then(|old| Some((old, old.position()?)));
-        if let (Some(position), Some((old, last))) = (self.at.position, old) {
-            difference = difference.minus(old.contents(last).minus(old.change(position.next()..=last)));
+        let old = self.at.committed.history(self.at.relation).filter(|old| old.position().is_some());
+        if let (Some(position), Some(old)) = (self.at.position, old) {
+            difference = difference.minus(old.rewound_to(position));
         }
         self.give_sum(&difference, epoch).await?;
         (self.at.committed, self.at.relation) = (latest.clone(), named);
@@ -229,6 +223,11 @@ impl Follower {
     async fn give(&mut self, change: Change) {
         self.out.send(Ok(change)).await.expect("the receiver is dropped together with this future");
     }
+}
+
+fn have_same_columns(a: &Schema, b: &Schema) -> bool {
+    let [a, b] = [a, b].map(|schema| schema.columns.iter().map(|column| (&column.name, &column.ty)));
+    a.eq(b)
 }
 
 fn with_sign(rows: &Chunk, sign: i64) -> Chunk {

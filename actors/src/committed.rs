@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use weir_graph::{Catalog, Job, JobId, OnError, Role};
-use weir_snapshot::{Epoch, History, Manifest, Owner, Pile, PileId};
+use weir_snapshot::{Cursor, Epoch, History, Manifest, Owner, Pile, PileId};
 
-use crate::{Failure, Phase, Progress};
+use crate::{Failure, Phase, Progress, is_deferred};
 
 /// All that is durable, at one moment. It holds every file that it names.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +46,7 @@ impl Committed {
     /// The piles of input that a job has deferred during its scan, by their numbers.
     pub fn deferred(&self, job: JobId) -> impl Iterator<Item = (u32, &Arc<Pile>)> {
         let piles = self.manifest.piles.range(PileId(Owner(job.0), 0)..=PileId(Owner(job.0), u32::MAX));
-        piles.map(|(id, pile)| (id.1, pile)).filter(|(number, _)| crate::is_deferred(*number))
+        piles.map(|(id, pile)| (id.1, pile)).filter(|(number, _)| is_deferred(*number))
     }
 
     /// The last epoch committed for a job, once its scan is over.
@@ -64,8 +64,8 @@ impl Committed {
         let progress = self.progress.get(&job.id).filter(|_| job.role != Role::Retired)?;
         match &progress.phase {
             Phase::Snapshot { scans } => Some(match scans[input].start {
-                weir_snapshot::Cursor::At(floor, _) => floor,
-                weir_snapshot::Cursor::After(_) => progress.snapshot_epoch.next(),
+                Cursor::At(floor, _) => floor,
+                Cursor::After(_) => progress.snapshot_epoch.next(),
             }),
             Phase::Log { position } => Some(position.next()),
             Phase::Lost { .. } => None,
@@ -109,7 +109,7 @@ impl Committed {
     }
 
     /// The first epoch from `epoch` on at which `relation` is not failed, unless that is yet to come.
-    pub fn next_healthy(&self, relation: JobId, mut epoch: Epoch) -> Option<Epoch> {
+    pub(crate) fn next_healthy(&self, relation: JobId, mut epoch: Epoch) -> Option<Epoch> {
         while let Some((_, failure)) = self.failures(relation).find(|(_, failure)| failure.covers(epoch)) {
             epoch = failure.healed?;
         }

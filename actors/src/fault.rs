@@ -1,6 +1,7 @@
-//! Why a job or a query stopped.
+//! Why a job or a query stopped, and when to try again.
 
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use futures::FutureExt;
 use weir_graph::logic::{Failure, panic_message};
@@ -43,4 +44,9 @@ impl Fault {
             })
         })
     }
+}
+
+/// How long to wait after `failures` failures in a row.
+pub fn backoff(failures: u32) -> Duration {
+    (Duration::from_millis(50) * 2_u32.pow(failures.saturating_sub(1).min(10))).min(Duration::from_secs(5))
 }

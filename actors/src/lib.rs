@@ -6,6 +6,7 @@
 
 mod changes;
 mod committed;
+mod connectors;
 mod dataflow;
 mod environment;
 pub mod errors;
@@ -14,27 +15,35 @@ mod feed;
 mod handle;
 mod memory;
 mod pace;
+mod piles;
 mod progress;
 mod query;
 mod scanner;
+mod seal;
+mod shared;
 mod sink;
 mod supervisor;
 mod tail;
 mod threads;
 pub mod times;
+mod tuning;
 mod watch;
 
 pub use changes::{Change, Start, follow};
 pub use committed::Committed;
-pub use dataflow::is_deferred;
-pub use environment::{BuiltIn, Connectors, Disturbance, Environment, Lane, Relay, Tuning, backoff};
-pub use fault::Fault;
-pub use handle::{Activity, ActorCounters, Counter, Handle, Shared};
+pub use connectors::{BuiltIn, Connectors};
+pub use environment::{Disturbance, Environment, Lane, Relay};
+pub use fault::{Fault, backoff};
+pub use handle::{Activity, ActorCounters, Counter, Handle};
 pub use memory::{Account, Memory};
-pub use progress::{ERRORS, Failure, Harvest, Phase, Progress, Scan, Seal};
+pub use piles::{ERRORS, is_deferred};
+pub use progress::{Failure, Phase, Progress, Scan};
 pub use query::{QueryError, QueryInput, Reader, run_query, stream_query};
+pub use seal::{Harvest, Seal};
+pub use shared::Shared;
 pub use supervisor::{Incarnation, News, Order, Report, Supervised};
 pub use threads::Threads;
+pub use tuning::Tuning;
 pub use watch::Watch;
 
 /// Reads every column of `schema`, however few a row was written with.

@@ -29,14 +29,14 @@ const AGING: u64 = 256;
 
 /// The accounts of all that is held in memory.
 pub struct Memory {
-    ledger: Mutex<Ledger>,
+    books: Mutex<Books>,
     cores: u64,
     /// A bound on what is held, whatever the limit.
     most: u64,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct Books {
     limit: u64,
     accounts: BTreeMap<u64, Entry>,
     /// Counts accounts opened and reports made.
@@ -58,12 +58,12 @@ struct Entry {
 
 impl Memory {
     pub(crate) fn new(cores: usize, most: u64) -> Self {
-        Self { ledger: Mutex::new(Ledger { limit: u64::MAX, ..Ledger::default() }), cores: cores as u64, most }
+        Self { books: Mutex::new(Books { limit: u64::MAX, ..Books::default() }), cores: cores as u64, most }
     }
 
     /// What the whole process may take.
-    pub fn limit(&self) -> u64 {
-        self.ledger.lock().limit
+    fn limit(&self) -> u64 {
+        self.books.lock().limit
     }
 
     /// The limit that sets the bounds of what passes through.
@@ -77,14 +77,14 @@ impl Memory {
     }
 
     /// What all accounts together may hold.
-    pub fn budget(&self) -> u64 {
+    fn budget(&self) -> u64 {
         self.budget_within(self.limit())
     }
 
     pub(crate) fn set_limit(&self, limit: u64) {
-        let mut ledger = self.ledger.lock();
-        ledger.limit = limit;
-        ledger.make_room(self.budget_within(limit));
+        let mut books = self.books.lock();
+        books.limit = limit;
+        books.make_room(self.budget_within(limit));
     }
 
     /// See [`weir_operators::Host::allowance`].
@@ -94,16 +94,16 @@ impl Memory {
 
     /// By how much the accounts could grow.
     pub(crate) fn room(&self) -> u64 {
-        let ledger = self.ledger.lock();
-        self.budget_within(ledger.limit).saturating_sub(ledger.total)
+        let books = self.books.lock();
+        self.budget_within(books.limit).saturating_sub(books.total)
     }
 
     /// A new account. One with no `bell` cannot shed, and must give up when it holds too much.
     pub fn open(self: &Arc<Self>, bell: Option<Arc<Notify>>) -> Account {
-        let mut ledger = self.ledger.lock();
-        ledger.clock += 1;
-        let number = ledger.clock;
-        ledger.accounts.insert(number, Entry { bytes: 0, used_at: number, must_shed: false, bell });
+        let mut books = self.books.lock();
+        books.clock += 1;
+        let number = books.clock;
+        books.accounts.insert(number, Entry { bytes: 0, used_at: number, must_shed: false, bell });
         Account { memory: self.clone(), number, bytes: 0 }
     }
 
@@ -119,7 +119,7 @@ fn shared_out(limit: u64) -> u64 {
     limit - PROGRAM_BYTES.min(limit / 4)
 }
 
-impl Ledger {
+impl Books {
     fn set(&mut self, number: u64, bytes: u64) -> bool {
         let Some(entry) = self.accounts.get_mut(&number) else { return false };
         let before = std::mem::replace(&mut entry.bytes, bytes);
@@ -167,26 +167,26 @@ impl Account {
         if std::mem::replace(&mut self.bytes, bytes) == 0 && bytes == 0 {
             return false;
         }
-        let mut ledger = self.memory.ledger.lock();
-        let budget = self.memory.budget_within(ledger.limit);
-        ledger.clock += 1;
-        if ledger.set(self.number, bytes) {
+        let mut books = self.memory.books.lock();
+        let budget = self.memory.budget_within(books.limit);
+        books.clock += 1;
+        if books.set(self.number, bytes) {
             return true;
         }
-        ledger.make_room(budget);
-        if ledger.accounts[&self.number].bell.is_none() {
-            return ledger.fixed > budget.max(ledger.limit / 2);
+        books.make_room(budget);
+        if books.accounts[&self.number].bell.is_none() {
+            return books.fixed > budget.max(books.limit / 2);
         }
         // Those who were told to shed may be waiting for something. Meanwhile nothing large grows much.
-        ledger.set(self.number, bytes) || (ledger.total > budget + budget / 8 && bytes > budget / 8)
+        books.set(self.number, bytes) || (books.total > budget + budget / 8 && bytes > budget / 8)
     }
 }
 
 impl Drop for Account {
     fn drop(&mut self) {
-        let mut ledger = self.memory.ledger.lock();
-        ledger.set(self.number, 0);
-        ledger.accounts.remove(&self.number);
+        let mut books = self.memory.books.lock();
+        books.set(self.number, 0);
+        books.accounts.remove(&self.number);
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) enum Grant {
 }
 
 #[derive(Debug)]
-pub(crate) struct Bucket {
+pub(crate) struct TokenBucket {
     /// Rows a second, or `None` for no limit.
     rate: Option<u64>,
     /// Below zero after a row that stood for many.
@@ -30,7 +30,7 @@ pub(crate) struct Bucket {
     filled: Instant,
 }
 
-impl Bucket {
+impl TokenBucket {
     /// It starts empty, so that restarting is no way to go faster.
     pub fn new(rate: Option<u64>, now: Instant) -> Self {
         Self { rate, tokens: 0.0, filled: now }
@@ -70,7 +70,7 @@ mod tests {
     /// The rows granted to a taker that never pauses, over `seconds` that follow `idle` ones.
     fn taken(rate: u64, idle: u64, seconds: u64) -> u64 {
         let mut now = Instant::now();
-        let (mut bucket, mut rows) = (Bucket::new(Some(rate), now), 0);
+        let (mut bucket, mut rows) = (TokenBucket::new(Some(rate), now), 0);
         now += Duration::from_secs(idle);
         let end = now + Duration::from_millis(seconds * 1000 + 10);
         while now <= end {

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use tokio::time::{Instant, sleep_until};
 use weir_snapshot::{CHUNK_ROWS, Chunk, Epoch, Marked, Projection, Result, Rows};
 
-use crate::pace::{Bucket, Grant};
+use crate::pace::{Grant, TokenBucket};
 use crate::{Committed, Incarnation, Scan};
 
 pub(crate) enum Scanned {
@@ -26,7 +26,7 @@ pub(crate) struct Scanner<'a> {
     waiting: VecDeque<(usize, u64)>,
     /// The first of them: what is being read, and what has been read but not given yet.
     open: Option<(Rows, Option<Marked>)>,
-    bucket: Bucket,
+    bucket: TokenBucket,
     /// When the first row since the last marker was given.
     unsaved_since: Option<Instant>,
 }
@@ -40,8 +40,7 @@ impl<'a> Scanner<'a> {
         projections: Vec<Projection>,
     ) -> Result<Self> {
         let Incarnation { shared, job, .. } = incarnation;
-        let committed =
-            shared.committed.until(|last| (last.inputs_position(job) >= Some(epoch)).then(|| last.clone())).await;
+        let committed = shared.committed.get_when(|last| last.inputs_position(job) >= Some(epoch)).await;
         let mut waiting = Vec::new();
         for (number, (input, scan)) in job.inputs.iter().zip(&scans).enumerate() {
             let history = committed.history(input.id).expect("an input that has a position has a history");
@@ -51,7 +50,7 @@ impl<'a> Scanner<'a> {
         let order = job.definition.backfill().map_or(&[][..], |backfill| &backfill.order);
         let rank = |input: usize| order.iter().position(|name| name.eq_ignore_ascii_case(&job.inputs[input].name));
         waiting.sort_by_key(|(input, total)| (rank(*input).unwrap_or(usize::MAX), *total));
-        let bucket = Bucket::new(Some(0), Instant::now());
+        let bucket = TokenBucket::new(Some(0), Instant::now());
         Ok(Self {
             incarnation,
             epoch,
@@ -77,7 +76,7 @@ impl<'a> Scanner<'a> {
             let now = Instant::now();
             let rate = shared.committed.with(|last| self.rate(last));
             if rate != self.bucket.rate() {
-                self.bucket = Bucket::new(rate, now);
+                self.bucket = TokenBucket::new(rate, now);
                 let done = self.scans.iter().map(|scan| scan.rows_done).sum();
                 self.incarnation.note(|activity| activity.paced_since = Some((now, done)));
             }

@@ -10,11 +10,11 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep_until};
 use weir_connectors::{Changes, Sink};
 use weir_graph::{Column, Definition, FileSink, JobId, SinkConnector, SinkMode};
-use weir_snapshot::{Chunk, Epoch};
+use weir_snapshot::{ALL, Chunk, Epoch};
 
 use crate::changes::{Change, Start, follow};
 use crate::scanner::{Scanned, Scanner};
-use crate::{Committed, Fault, Incarnation, News, Phase, Scan, Seal, all_columns};
+use crate::{Committed, Fault, Incarnation, News, Phase, Progress, Scan, Seal, all_columns};
 
 /// How often a sink with nothing to send commits that it has moved on, which lets go of its input's log.
 const IDLE_COMMITS: Duration = Duration::from_secs(1);
@@ -170,12 +170,11 @@ impl SinkJob<'_> {
         let committed = self.incarnation.shared.committed.get();
         let history =
             committed.history(self.relation).ok_or_else(|| anyhow::anyhow!("its input has been swapped out"))?;
-        let last = history.position().unwrap_or(epoch);
         let (store, columns) = (self.incarnation.store(), all_columns(&self.incarnation.job.schema));
         let mut parts = if history.is_append_only() {
             history.scan(&store, epoch, history.start(), &columns)
         } else {
-            history.contents(last).minus(history.change(epoch.next()..=last)).read(&store, weir_snapshot::ALL, &columns)
+            history.rewound_to(epoch).read(&store, ALL, &columns)
         };
         while let Some(part) = parts.try_next().await? {
             self.send(epoch, part.chunk).await?;
@@ -196,7 +195,7 @@ impl SinkJob<'_> {
         self.incarnation.report(News::Sealed(seal));
         let id = self.incarnation.job.id;
         let is_saved =
-            |progress: &crate::Progress| progress.phase == phase && (receipt.is_none() || progress.receipt == receipt);
+            |progress: &Progress| progress.phase == phase && (receipt.is_none() || progress.receipt == receipt);
         self.incarnation.shared.committed.wait(|last| last.progress.get(&id).is_some_and(is_saved)).await;
         self.last_commit = Instant::now();
         if let Some(receipt) = receipt {

@@ -80,7 +80,7 @@ impl Incarnation {
 
     /// The store, working in the lane where the job belongs.
     pub(crate) fn store(&self) -> Store {
-        self.shared.store.on(&self.shared.environment.lane(self.handle.is_live()).pool)
+        self.shared.store_for(&self.handle)
     }
 
     pub(crate) fn note<R>(&self, change: impl FnOnce(&mut Activity) -> R) -> R {

@@ -53,7 +53,7 @@ impl Committed {
     }
 
     /// Where the watermark of `relation` stood at `epoch`, after which some view must be pinning its log.
-    pub async fn watermark_at(&self, store: &Store, relation: JobId, epoch: Epoch) -> Result<Option<i64>> {
+    pub(crate) async fn watermark_at(&self, store: &Store, relation: JobId, epoch: Epoch) -> Result<Option<i64>> {
         let mut later = self.log(store, watermark_log(relation), epoch.next()..=self.epoch(), &Projection::All);
         Ok(match later.try_next().await? {
             Some((_, first)) => first.columns()[0].as_primitive::<Int64Type>().iter().next().flatten(),

@@ -52,6 +52,14 @@ impl<T> Watch<T> {
         }
     }
 
+    /// Waits until `holds` is true, and gives the value of which it is.
+    pub(crate) async fn get_when(&self, mut holds: impl FnMut(&T) -> bool) -> T
+    where
+        T: Clone,
+    {
+        self.until(|value| holds(value).then(|| value.clone())).await
+    }
+
     /// Waits until `holds` is true.
     pub async fn wait(&self, mut holds: impl FnMut(&T) -> bool) {
         self.until(|value| holds(value).then_some(())).await;

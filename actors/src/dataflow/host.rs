@@ -61,7 +61,7 @@ async fn give_up<T>(faults: mpsc::UnboundedSender<Fault>, fault: Fault) -> T {
 impl ActorHost {
     /// The store, working in the lane of its job.
     pub fn store(&self) -> Store {
-        lane_store(&self.shared, &self.handle)
+        self.shared.store_for(&self.handle)
     }
 
     /// Moves what it holds for the next commit to storage, if that is over `most` bytes or memory is short.
@@ -71,17 +71,13 @@ impl ActorHost {
         };
         let bytes = outbox.bytes() + tables.bytes();
         if account.report(bytes as u64) || bytes > most {
-            let store = lane_store(&self.shared, &self.handle);
+            let store = self.shared.store_for(&self.handle);
             if let Err(error) = futures::try_join!(outbox.write_early(&store, self.epoch), tables.write_early(&store)) {
                 return give_up(self.faults.clone(), error.into()).await;
             }
             account.report(0);
         }
     }
-}
-
-fn lane_store(shared: &Shared, handle: &Handle) -> Store {
-    shared.store.on(&shared.environment.lane(handle.is_live()).pool)
 }
 
 #[async_trait]

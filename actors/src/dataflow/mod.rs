@@ -4,6 +4,7 @@ mod actor;
 mod align;
 mod edge;
 mod host;
+mod inlets;
 mod outbox;
 mod tables;
 mod worker;
@@ -12,18 +13,18 @@ use std::sync::Arc;
 
 use tokio::sync::{Notify, mpsc};
 use weir_graph::JobId;
-use weir_graph::plan::{Edge, Fragment, Moment, Origin, Plan, Route};
+use weir_graph::plan::{Edge, Fragment, Origin, Plan, Route};
 use weir_operators::Chain;
-use weir_snapshot::{Chunk, Epoch, Projection, owned_hashes};
+use weir_snapshot::{Chunk, Epoch, owned_hashes};
 
 use self::actor::{FragmentActor, Leash};
 use self::align::Aligner;
-pub(crate) use self::edge::{Barrier, Inbox, Message};
-use self::edge::{Outlet, Receiver};
+pub(crate) use self::edge::Message;
+use self::edge::{Inbox, Outlet, Receiver};
 use self::host::{ActorHost, Purpose};
+pub(crate) use self::inlets::Inlets;
 use self::outbox::Outbox;
 use self::tables::Tables;
-pub use self::tables::is_deferred;
 use self::worker::Worker;
 use crate::{Committed, Fault, Handle, Harvest, Shared};
 
@@ -37,12 +38,6 @@ impl Drop for Dataflow {
     fn drop(&mut self) {
         self.leash.stopped.update(|stopped| *stopped = true);
     }
-}
-
-/// The edges by which rows and barriers enter a dataflow.
-pub(crate) struct Inlets {
-    outlets: Vec<(Origin, Outlet)>,
-    last_epoch: Option<Epoch>,
 }
 
 /// The way out of a job's dataflow: from each actor, one harvest for each barrier.
@@ -107,18 +102,18 @@ impl Dataflow {
         mut equip: impl FnMut(usize, &Chain, Option<Outlet>) -> Purpose,
     ) -> (Self, Inlets, Harvests) {
         let (fragments, edge_bytes) = (&layout.plan.fragments, layout.shared.edge_bytes(layout.parallelism));
-        let is_input = matches!(fragments[0].edges[..], [Edge { from: Origin::Changes, .. }]);
+        let is_table_or_source = matches!(fragments[0].edges[..], [Edge { from: Origin::Changes, .. }]);
         let width = |fragment: &Fragment| if fragment.single { 1 } else { layout.parallelism };
         let mut receivers: Vec<Vec<_>> =
             fragments.iter().map(|fragment| (0..width(fragment)).map(|_| Receiver::new()).collect()).collect();
         let mut outlets: Vec<Vec<Outlet>> = fragments.iter().map(|_| Vec::new()).collect();
-        let mut inlets = Inlets { outlets: Vec::new(), last_epoch };
+        let mut inlets = Inlets::new(last_epoch);
         for (fragment, receivers) in fragments.iter().zip(&mut receivers) {
             for edge in &fragment.edges {
                 let mut connect = || Outlet::connect(receivers, edge.port, edge.route.clone(), edge_bytes);
                 match edge.from {
                     Origin::Fragment(sender) => outlets[sender].resize_with(width(&fragments[sender]), connect),
-                    _ => inlets.outlets.push((edge.from.clone(), connect())),
+                    _ => inlets.add(edge.from.clone(), connect()),
                 }
             }
         }
@@ -143,7 +138,7 @@ impl Dataflow {
                     owned: owned_hashes(actor, actors),
                     purpose: equip(index, &chain, outlets.next()),
                     accounts: fragments[index].steps.iter().map(|_| open_account()).collect(),
-                    uncommitted: (!is_input).then(open_account),
+                    uncommitted: (!is_table_or_source).then(open_account),
                     epoch: last_epoch.unwrap_or_default(),
                     is_scanning: last_epoch.is_none() && layout.reorders,
                     is_refused: false,
@@ -166,75 +161,5 @@ impl Dataflow {
             }
         }
         (Self { leash, faults }, inlets, harvests)
-    }
-}
-
-impl Inlets {
-    /// Which columns of the relation `name` any edge takes, given all that it has.
-    pub fn projection(&self, name: &str, schema: &weir_graph::Schema) -> Projection {
-        Projection::Columns(
-            self.columns(name).into_iter().map(|column| (column, schema.columns[column].ty.arrow())).collect(),
-        )
-    }
-
-    /// Sends rows of the relation `name`, read through its [`Inlets::projection`].
-    pub async fn send_relation(&mut self, name: &str, epoch: Epoch, rows: &Chunk) {
-        let read = self.columns(name);
-        for (origin, outlet) in &mut self.outlets {
-            let Some(columns) = columns_of(origin, name) else { continue };
-            let columns: Vec<_> = columns.iter().map(|column| read.partition_point(|other| other < column)).collect();
-            for rows in rows.project(&columns).split() {
-                outlet.send(epoch, rows).await;
-            }
-        }
-    }
-
-    /// Sends a table's writes or a source's records.
-    pub async fn send_changes(&mut self, epoch: Epoch, rows: &Chunk) {
-        for (_, outlet) in self.outlets.iter_mut().filter(|(origin, _)| matches!(origin, Origin::Changes)) {
-            for rows in rows.split() {
-                outlet.send(epoch, rows).await;
-            }
-        }
-    }
-
-    /// Sends the plan's constant rows.
-    pub async fn send_values(&mut self, epoch: Epoch) {
-        for (origin, outlet) in &mut self.outlets {
-            let Origin::Values(batch) = origin else { continue };
-            for rows in Chunk::inserts(batch.clone()).split() {
-                outlet.send(epoch, rows).await;
-            }
-        }
-    }
-
-    /// Sends a barrier on every edge, before any later row is sent on any.
-    pub fn send_barrier(&mut self, epoch: Epoch, moment: Arc<Moment>) {
-        let previous = self.last_epoch.replace(epoch);
-        self.broadcast(&Barrier { epoch, previous, is_marker: false, moment, resumes: None });
-    }
-
-    /// The same for a scan marker. See [`Barrier::resumes`].
-    pub fn send_marker(&mut self, epoch: Epoch, moment: Arc<Moment>, resumes: Option<u32>) {
-        self.broadcast(&Barrier { epoch, previous: self.last_epoch, is_marker: true, moment, resumes });
-    }
-
-    fn broadcast(&self, barrier: &Barrier) {
-        self.outlets.iter().for_each(|(_, outlet)| outlet.send_barrier(barrier));
-    }
-
-    fn columns(&self, name: &str) -> Vec<usize> {
-        let mut columns: Vec<_> =
-            self.outlets.iter().filter_map(|(origin, _)| columns_of(origin, name)).flatten().copied().collect();
-        columns.sort_unstable();
-        columns.dedup();
-        columns
-    }
-}
-
-fn columns_of<'a>(origin: &'a Origin, relation: &str) -> Option<&'a [usize]> {
-    match origin {
-        Origin::Relation { name, columns } if name == relation => Some(columns),
-        _ => None,
     }
 }

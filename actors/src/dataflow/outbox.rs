@@ -81,7 +81,9 @@ impl Outbox {
         let mut lists = vec![(chunks, self.lookup_key.clone()), (errors, None)];
         lists.retain(|(chunks, _)| !chunks.is_empty());
         let mut runs = persist(|| store.write_early(epoch, lists.clone())).await?.into_iter();
-        if let Some(run) = runs.by_ref().take(slots.len()).next() {
+        if !slots.is_empty()
+            && let Some(run) = runs.next()
+        {
             slots.iter().enumerate().for_each(|(block, slot)| *slot.lock() = Place::Block(run.clone(), block));
             self.written.rows.push_run(run);
         }

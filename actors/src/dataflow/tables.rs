@@ -14,23 +14,11 @@ use weir_operators::{Contents, StateTable, TableId};
 use weir_snapshot::{Chunk, Epoch, Key, Lapsed, Marked, Pile, Result, Store, Sum};
 
 use super::outbox::persist;
+use crate::piles::pile_number;
 use crate::{Committed, Harvest};
-
-/// Marks the number of a pile that holds deferred input.
-const DEFERRED: u32 = 1 << 31;
 
 /// How many sorted copies of changes in memory are merged into one.
 const MOST_COPIES: usize = 16;
-
-/// The pile that holds a table of a fragment. The numbers below these are the job's own.
-pub(crate) fn pile_number(fragment: usize, table: TableId, contents: Contents) -> u32 {
-    (fragment as u32 + 1) << 16 | u32::from(table.0) | if contents == Contents::Deferred { DEFERRED } else { 0 }
-}
-
-/// Whether the pile of that number holds input that was deferred during a scan. Those further upstream come first.
-pub fn is_deferred(pile: u32) -> bool {
-    pile & DEFERRED != 0
-}
 
 /// Which step of its job a harvest belongs to.
 #[derive(Clone, Copy)]
@@ -120,6 +108,13 @@ struct Table {
     floor: Option<i64>,
 }
 
+impl Table {
+    /// Whether it is the job's relation, which is stored in a log and not in its pile.
+    fn is_relation(&self) -> bool {
+        self.definition.contents == Contents::Relation
+    }
+}
+
 pub(crate) struct Tables {
     job: JobId,
     tables: Vec<Table>,
@@ -145,7 +140,7 @@ impl Tables {
 
     /// The size of the changes in memory that could be written early.
     pub fn bytes(&self) -> usize {
-        self.piled().map(|table| table.current.bytes).sum()
+        self.tables.iter().filter(|table| !table.is_relation()).map(|table| table.current.bytes).sum()
     }
 
     pub fn add(&mut self, table: TableId, rows: Chunk) {
@@ -156,7 +151,7 @@ impl Tables {
 
     /// Notes changes to the job's relation, in case that is one of the tables.
     pub fn add_to_relation(&mut self, rows: &Chunk) {
-        if let Some(own) = self.tables.iter().position(|table| table.definition.contents == Contents::Relation) {
+        if let Some(own) = self.tables.iter().position(Table::is_relation) {
             self.add(TableId(own as u16), rows.clone());
         }
     }
@@ -219,7 +214,7 @@ impl Tables {
     /// Moves the changes in memory to storage, sorted.
     pub async fn write_early(&mut self, store: &Store) -> Result<()> {
         let (mut written, mut lists) = (Vec::new(), Vec::new());
-        for table in self.tables.iter_mut().filter(|table| table.definition.contents != Contents::Relation) {
+        for table in self.tables.iter_mut().filter(|table| !table.is_relation()) {
             let rows = table.current.merge(store).await;
             (table.current.sorted, table.current.bytes) = Default::default();
             written.extend(rows.is_some().then_some(table));
@@ -242,7 +237,7 @@ impl Tables {
 
     /// Sorts the changes of the step that is ending, where that is worth it.
     pub async fn prepare_harvest(&mut self, store: &Store) {
-        for table in self.tables.iter_mut().filter(|table| table.definition.contents != Contents::Relation) {
+        for table in self.tables.iter_mut().filter(|table| !table.is_relation()) {
             if table.current.is_worth_sorting(store) {
                 table.current.merge(store).await;
             }
@@ -251,7 +246,7 @@ impl Tables {
 
     /// Stores a sorted copy of the relation's changes in the epoch that was just harvested, if that is worth it.
     pub async fn copy_relation(&mut self, store: &Store, least_bytes: usize) {
-        for table in self.tables.iter_mut().filter(|table| table.definition.contents == Contents::Relation) {
+        for table in self.tables.iter_mut().filter(|table| table.is_relation()) {
             let Some((Stamp::Epoch(epoch), changes)) = table.harvested.back_mut() else { continue };
             if !take(&mut changes.is_read) || changes.bytes <= least_bytes {
                 continue;
@@ -287,10 +282,6 @@ impl Tables {
                 harvested.push_back((stamp, changes));
             }
         }
-    }
-
-    fn piled(&self) -> impl Iterator<Item = &Table> {
-        self.tables.iter().filter(|table| table.definition.contents != Contents::Relation)
     }
 
     fn stored(&self, table: TableId, committed: &Committed) -> Sum {

@@ -14,7 +14,7 @@ use weir_snapshot::{Chunk, Result, Store, Time};
 
 use super::ledger::Ledger;
 use super::partitions::Partitions;
-use crate::progress::PARTITIONS;
+use crate::piles::PARTITIONS;
 use crate::{Committed, Harvest};
 
 pub(super) struct Gate {

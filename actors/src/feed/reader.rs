@@ -12,7 +12,7 @@ use weir_graph::Definition;
 use weir_snapshot::Time;
 
 use super::read_ahead::ReadAhead;
-use crate::pace::{Bucket, Grant};
+use crate::pace::{Grant, TokenBucket};
 use crate::{Fault, Incarnation, backoff};
 
 /// What reading gives, in the order of the records.
@@ -45,7 +45,7 @@ pub(super) fn read(
             Some(capture) => capture.open(&offsets),
             None => environment.io.run(move || connectors.source(&job, &offsets)).await?,
         };
-        Ok(Reader { incarnation, source, bucket: Bucket::new(rate, Instant::now()), was_idle: false })
+        Ok(Reader { incarnation, source, bucket: TokenBucket::new(rate, Instant::now()), was_idle: false })
     };
     let reads = |reader| stream::try_unfold(reader, |reader: Reader<'_>| Fault::catch(reader.read()));
     let decode = move |read| match read {
@@ -57,7 +57,7 @@ pub(super) fn read(
         Err(fault) => ready(Err(fault)).boxed_local(),
     };
     let reads = stream::once(Fault::catch(opened)).map_ok(reads).try_flatten();
-    let ahead = Rc::new(ReadAhead::new(incarnation.shared.source_bytes().1));
+    let ahead = Rc::new(ReadAhead::new(incarnation.shared.source_bytes()));
     #[expect(clippy::async_yields_async, reason = "admission is in turn, and decoding is side by side")]
     let admitted = reads.then(move |read| {
         let ahead = ahead.clone();
@@ -78,7 +78,7 @@ pub(super) fn read(
 struct Reader<'a> {
     incarnation: &'a Incarnation,
     source: Box<dyn Source>,
-    bucket: Bucket,
+    bucket: TokenBucket,
     was_idle: bool,
 }
 

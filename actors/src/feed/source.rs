@@ -3,16 +3,19 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use futures::StreamExt;
+use arrow::array::new_null_array;
+use arrow::datatypes::DataType;
+use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use weir_connectors::{Batch, Capture, OffsetChanges, Read, Rejected, Stuck, Transaction};
-use weir_graph::Job;
-use weir_snapshot::Epoch;
+use weir_graph::Definition;
+use weir_snapshot::{Chunk, Epoch};
 
 use super::Feed;
 use super::ledger::Ledger;
 use super::reader::{Heard, Input, Inputs, read};
-use crate::{Fault, Harvest, Incarnation, News, Order};
+use crate::piles::OFFSETS;
+use crate::{Committed, Fault, Harvest, Incarnation, News, Order, all_columns};
 
 struct SourceFeed<'a> {
     feed: Feed<'a>,
@@ -38,13 +41,17 @@ struct SourceFeed<'a> {
 
 pub(super) async fn run(
     feed: Feed<'_>,
-    position: Epoch,
-    ledger: Ledger,
-    partners: &[Arc<Job>],
+    committed: Arc<Committed>,
     mut orders: mpsc::UnboundedReceiver<Order>,
 ) -> Result<Infallible, Fault> {
     let Incarnation { shared, job, number, .. } = feed.incarnation;
-    let capture = || shared.environment.connectors.capture(job, partners, *number, &ledger.values);
+    let position = committed.position(job.id).expect("only a view that is scanning has no position");
+    let ledger = Ledger::load(&feed.incarnation.store(), &committed, job.id, OFFSETS).await?;
+    let partners: Vec<_> =
+        committed.catalog.jobs.values().filter(|other| job.shares_slot_with(other)).cloned().collect();
+    // A source runs for ever, and must not keep the files of the commit that it started from.
+    drop(committed);
+    let capture = || shared.environment.connectors.capture(job, &partners, *number, &ledger.values);
     let capture = (!partners.is_empty()).then(capture).transpose()?;
     let (harvest, bytes, inputs, is_reading, is_full, held, stuck, failures) = Default::default();
     let (epoch, mut acknowledged) = (position.next(), capture.as_ref().map(|_| position));
@@ -167,7 +174,7 @@ impl SourceFeed<'_> {
     /// Puts all of a transaction in the open epoch. Half of one cannot be taken back, so an error is the whole job's.
     async fn apply(&mut self, Transaction { clears, mut parts }: Transaction) -> Result<(), Fault> {
         if clears {
-            self.feed.clear(self.epoch).await?;
+            self.clear().await?;
         }
         loop {
             let next = self.feed.incarnation.shared.environment.io.run(move || (parts.next(), parts));
@@ -175,6 +182,24 @@ impl SourceFeed<'_> {
             self.send(part?).await;
             parts = rest;
         }
+    }
+
+    /// Deletes every row of the source's relation, in an epoch that has none so far.
+    async fn clear(&mut self) -> Result<(), Fault> {
+        let (incarnation @ Incarnation { shared, job, handle, .. }, before) =
+            (self.feed.incarnation, self.epoch.previous());
+        let committed = shared.committed.get_when(|last| last.position(job.id) >= Some(before)).await;
+        let history = committed.history(job.id).ok_or_else(|| anyhow::anyhow!("it has been dropped"))?;
+        let mut parts = history.scan(&incarnation.store(), before, history.start(), &all_columns(&job.schema));
+        let keeps_values = matches!(&job.definition, Definition::Source(source) if source.keeps_values(&job.schema));
+        while let Some(part) = parts.try_next().await? {
+            let (rows, mut columns) = (part.chunk.negated(), part.chunk.columns().to_vec());
+            columns.extend(keeps_values.then(|| new_null_array(&DataType::Binary, rows.len())));
+            let deletes = Chunk::from_columns(columns, rows.weights().clone());
+            let late = self.feed.send_changes(self.epoch, &deletes, None).await;
+            handle.rows_rejected.add(late.len() as u64);
+        }
+        Ok(())
     }
 
     /// The watermark can move with no record, as when a partition has been idle for too long.
@@ -206,7 +231,7 @@ impl SourceFeed<'_> {
         }
         bytes += self.bytes.unwrap_or(0);
         self.bytes = Some(bytes);
-        self.is_full = bytes >= shared.source_bytes().0;
+        self.is_full = bytes >= shared.source_epoch_bytes();
         if self.is_full {
             self.feed.incarnation.report(News::Due(self.epoch));
         }

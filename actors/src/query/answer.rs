@@ -1,21 +1,15 @@
-//! A one-shot query: the Snapshot phase alone, on the same actors and operators as a view, storing nothing.
-
-use std::sync::Arc;
+//! From what a query's actors send to its answer: ordered, cut to its offset and limit, and with a row for each copy.
 
 use arrow::array::AsArray;
 use arrow::compute::lexsort_to_indices;
+use futures::SinkExt;
 use futures::channel::mpsc;
-use futures::stream::BoxStream;
-use futures::{FutureExt, SinkExt, StreamExt, TryStreamExt};
 use weir_graph::plan::Query;
-use weir_graph::{JobId, Schema};
-use weir_snapshot::{CHUNK_ROWS, Chunk, Epoch, Projection, Store};
+use weir_snapshot::{CHUNK_ROWS, Chunk};
 
-use crate::dataflow::{Dataflow, Inlets, Layout, Message, Results};
-use crate::{Fault, Handle, Shared};
-
-/// A query over fewer bytes than this runs on one actor, beside live work. A larger one gives way to it.
-const SMALL_QUERY_BYTES: u64 = 16 << 20;
+use super::QueryError;
+use crate::dataflow::{Message, Results};
+use crate::{Fault, Shared};
 
 /// A query that has made this many errors has failed, whether or not some would cancel.
 const MAX_ERRORS: usize = 1 << 20;
@@ -26,95 +20,13 @@ const MAX_STREAMED_ERROR_BYTES: usize = 4 << 20;
 /// An answer is in memory this many times over while it is joined, sorted and encoded.
 const COPIES: usize = 3;
 
-/// Reads some columns of a relation.
-pub type Reader = Box<dyn FnOnce(&Store, &Projection) -> BoxStream<'static, weir_snapshot::Result<Chunk>> + Send>;
-
-/// A relation that a query reads.
-pub struct QueryInput {
-    /// Its name in the plan.
-    pub name: String,
-    /// Its columns.
-    pub schema: Schema,
-    /// About how much there is to read.
-    pub bytes: u64,
-    /// Reads it.
-    pub read: Reader,
-}
-
-/// Why a query has no answer.
-#[derive(Debug, thiserror::Error)]
-pub enum QueryError {
-    /// Some row has no value, for this reason.
-    #[error("{0}")]
-    Row(String),
-    /// The answer is larger than was allowed.
-    #[error("the answer is too large")]
-    TooLarge,
-    /// It could not run.
-    #[error(transparent)]
-    Fault(#[from] Fault),
-}
-
-/// The rows of the answer, in order, each with the weight 1. Dropping the future stops the query.
-pub async fn run_query(
-    shared: &Arc<Shared>,
+/// The whole answer, once the last of it has come.
+pub(super) async fn collect(
+    shared: &Shared,
     query: &Query,
-    inputs: Vec<QueryInput>,
+    mut results: Results,
     max_bytes: usize,
 ) -> Result<Chunk, QueryError> {
-    drive(shared, query, inputs, |results| collect(shared, query, results, max_bytes.min(i32::MAX as usize / 2))).await
-}
-
-/// The rows of the answer as they come, each with the weight 1. The query must have no order and retract nothing.
-/// It gets only a little ahead of its reader, and an error may follow rows.
-pub fn stream_query(
-    shared: Arc<Shared>,
-    query: Query,
-    inputs: Vec<QueryInput>,
-) -> BoxStream<'static, Result<Chunk, QueryError>> {
-    assert!(query.order.is_empty() && query.plan.schema.append_only, "each row is final as it comes");
-    let (sender, parts) = mpsc::channel(0);
-    let running = async move { drive(&shared, &query, inputs, |results| pass_on(&query, results, sender)).await };
-    let failure = running.into_stream().filter_map(|outcome| std::future::ready(outcome.err().map(Err)));
-    futures::stream::select(parts.map(Ok), failure).boxed()
-}
-
-/// Runs the query's actors for as long as `take` reads their results.
-async fn drive<T, F: Future<Output = Result<T, QueryError>>>(
-    shared: &Arc<Shared>,
-    query: &Query,
-    mut inputs: Vec<QueryInput>,
-    take: impl FnOnce(Results) -> F,
-) -> Result<T, QueryError> {
-    let is_small = inputs.iter().map(|input| input.bytes).sum::<u64>() < SMALL_QUERY_BYTES;
-    let handle = Arc::new(Handle::default());
-    handle.live_after.update(|live| *live = is_small.then_some(Epoch(0)));
-    let lane = shared.environment.lane(is_small);
-    let parallelism = if is_small { 1 } else { lane.arbiters.len().min(weir_snapshot::VNODES) };
-    let layout = Layout { shared, job: JobId(0), handle: &handle, plan: &query.plan, parallelism, reorders: false };
-    let (mut dataflow, inlets, results) = Dataflow::for_query(&layout);
-    inputs.sort_by_key(|input| input.bytes);
-    tokio::select! {
-        biased;
-        fault = dataflow.fault() => Err(fault.into()),
-        Err(fault) = Fault::catch(feed(shared.store.on(&lane.pool), inlets, inputs)) => Err(fault.into()),
-        taken = take(results) => taken,
-    }
-}
-
-async fn feed(store: Store, mut inlets: Inlets, inputs: Vec<QueryInput>) -> Result<(), Fault> {
-    for QueryInput { name, schema, read, .. } in inputs {
-        let mut parts = read(&store, &inlets.projection(&name, &schema));
-        while let Some(rows) = parts.try_next().await? {
-            inlets.send_relation(&name, Epoch(0), &rows).await;
-        }
-    }
-    inlets.send_values(Epoch(0)).await;
-    inlets.send_barrier(Epoch(0), Arc::default());
-    Ok(())
-}
-
-async fn collect(shared: &Shared, query: &Query, mut results: Results, max_bytes: usize) -> Result<Chunk, QueryError> {
     // If no row can be retracted, those past the limit can be let go as they come.
     let wanted = query.limit.filter(|_| query.plan.schema.append_only).map(|limit| limit.saturating_add(query.offset));
     let (mut chunks, mut rows, mut bytes) = (Vec::new(), 0, 0);
@@ -160,7 +72,12 @@ async fn collect(shared: &Shared, query: &Query, mut results: Results, max_bytes
     expand(query, &first_rows(query, chunks, end), max_bytes, hold)
 }
 
-async fn pass_on(query: &Query, mut results: Results, mut reader: mpsc::Sender<Chunk>) -> Result<(), QueryError> {
+/// Gives `reader` the answer as it comes.
+pub(super) async fn pass_on(
+    query: &Query,
+    mut results: Results,
+    mut reader: mpsc::Sender<Chunk>,
+) -> Result<(), QueryError> {
     let (mut skip, mut left) = (query.offset, query.limit.unwrap_or(usize::MAX));
     let (mut errors, mut error_bytes) = (Vec::new(), 0);
     while results.senders > 0 && left > 0 && error_bytes < MAX_STREAMED_ERROR_BYTES {
