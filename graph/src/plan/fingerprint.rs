@@ -3,21 +3,23 @@
 use arrow::datatypes::DataType;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Call, Expiry, Function, Partitions, Plan, SortKey, Step, WindowCall};
+use super::{Bound, Call, Edge, Expiry, Frame, FrameBound, Function, Origin, Partitions, Plan, Ranking, SortKey};
+use super::{Step, WindowCall};
 use crate::Type;
 
 impl Plan {
-    /// Equal for two plans if the stored state of one fits the operators of the other.
+    /// Equal for two plans if the stored state of one fits the operators of the other. So it covers where each column
+    /// comes from too: two of one type that changed places would fit, and be wrong.
     ///
     /// It is stored with the state, so it is made only of words and numbers that Weir itself defines.
     pub fn fingerprint(&self) -> u64 {
         let mut layout = Layout::default();
-        for (fragment_index, fragment) in self.fragments.iter().enumerate() {
-            for (step_index, step) in fragment.steps.iter().enumerate() {
-                if step.keeps_state() {
-                    layout.numbers(&[fragment_index, step_index, fragment.single.into()]);
-                    layout.step(step);
-                }
+        // A plan with no state is free to change.
+        if self.fragments.iter().flat_map(|fragment| &fragment.steps).any(Step::keeps_state) {
+            for fragment in &self.fragments {
+                layout.numbers(&[fragment.edges.len(), fragment.steps.len(), fragment.single.into()]);
+                fragment.edges.iter().for_each(|edge| layout.edge(edge));
+                fragment.steps.iter().for_each(|step| layout.step(step));
             }
         }
         self.schema.columns.iter().for_each(|column| layout.word(&column.ty.to_string()));
@@ -29,28 +31,41 @@ impl Plan {
 struct Layout(Vec<u8>);
 
 impl Layout {
+    fn edge(&mut self, edge: &Edge) {
+        self.numbers(&[edge.port]);
+        match &edge.from {
+            Origin::Relation { name, columns } => {
+                self.word(&name.to_lowercase());
+                self.numbers(columns);
+            }
+            Origin::Fragment(number) => self.numbers(&[*number]),
+            Origin::Values(_) | Origin::Changes => self.numbers(&[]),
+        }
+    }
+
     fn step(&mut self, step: &Step) {
         match step {
-            Step::Filter(_) | Step::Project(_) | Step::Expand(_) | Step::Repeat(_) | Step::Combine(_) => {}
+            Step::Filter(_) | Step::Expand(_) | Step::Repeat(_) | Step::Combine(_) => self.word("stateless"),
+            Step::Project(exprs) => {
+                self.word("project");
+                exprs.iter().for_each(|expr| self.numbers(&expr.columns().collect::<Vec<_>>()));
+            }
             Step::Threshold(threshold) => {
-                self.word("threshold");
+                self.word(match threshold.bound {
+                    Bound::Input => "threshold of an input",
+                    Bound::Now(_) => "threshold of now",
+                    Bound::Watermark(_) => "threshold of a watermark",
+                });
                 self.rows(&threshold.input, &[threshold.column], threshold.keeps_above);
             }
             Step::Top(top) => {
                 self.partitions("top", &top.rows);
-                self.word(&format!("{} {}", top.offset, top.limit.unwrap_or(u64::MAX)));
+                self.ranking(top.ranking);
+                self.word(&format!("{} {} {}", top.offset, top.limit.unwrap_or(u64::MAX), top.is_numbered));
             }
             Step::Window(window) => {
                 self.partitions("window", &window.rows);
-                for call in &window.calls {
-                    match call {
-                        WindowCall::Rank(_) => self.word("rank"),
-                        WindowCall::Shift { .. } => self.word("shift"),
-                        WindowCall::First(..) => self.word("first"),
-                        WindowCall::Last(..) => self.word("last"),
-                        WindowCall::Aggregate(call, _) => self.call(call),
-                    }
-                }
+                window.calls.iter().for_each(|call| self.window_call(call));
             }
             Step::Session(session) => self.partitions("session", &session.rows),
             Step::Aggregate(aggregate) => {
@@ -61,6 +76,7 @@ impl Layout {
             }
             Step::Join(join) => {
                 self.word(join.kind.name());
+                self.numbers(&[join.conditions.is_empty().into()]);
                 for side in [&join.left, &join.right] {
                     self.rows(&side.input, &side.key, side.append_only);
                     self.expiry(side.expiry.as_ref());
@@ -76,6 +92,39 @@ impl Layout {
                 let types: Vec<_> = schema.columns.iter().map(|column| column.ty.arrow()).collect();
                 self.rows(&types, schema.key.as_deref().unwrap_or_default(), schema.append_only);
             }
+        }
+    }
+
+    fn window_call(&mut self, call: &WindowCall) {
+        match call {
+            WindowCall::Rank(ranking) => self.ranking(*ranking),
+            WindowCall::Shift { argument, by, .. } => self.word(&format!("shift {argument} by {by}")),
+            WindowCall::First(argument, frame) => self.frame(&format!("first {argument}"), frame),
+            WindowCall::Last(argument, frame) => self.frame(&format!("last {argument}"), frame),
+            WindowCall::Aggregate(call, frame) => {
+                self.frame("aggregate", frame);
+                self.call(call);
+            }
+        }
+    }
+
+    fn ranking(&mut self, ranking: Ranking) {
+        self.word(match ranking {
+            Ranking::RowNumber => "row_number",
+            Ranking::Rank => "rank",
+            Ranking::DenseRank => "dense_rank",
+        });
+    }
+
+    fn frame(&mut self, call: &str, frame: &Frame) {
+        self.word(call);
+        for bound in [frame.start, frame.end] {
+            self.word(&match bound {
+                FrameBound::Unbounded => "unbounded".into(),
+                FrameBound::Rows(rows) => format!("{rows} rows"),
+                FrameBound::Peers => "peers".into(),
+                FrameBound::Value(column) => format!("value of {column}"),
+            });
         }
     }
 

@@ -47,6 +47,9 @@ fn the_fingerprint_follows_the_layout_of_state() {
     let stored = fingerprint("select k, sum(v) from a join b using (k) group by k");
     assert_eq!(stored, 8_670_881_988_488_067_062, "stores made before this change will no longer fit their plans");
     assert_eq!(stored, fingerprint("select k as g, sum(x.v) as total from a x join b using (k) group by 1"));
+    assert_ne!(fingerprint("select sum(k) from a group by v"), fingerprint("select sum(v) from a group by k"));
+    let ranked = |by| format!("select * from (select k, {by}() over (order by v) as r from a) t where r < 9");
+    assert_ne!(view(&ranked("rank")).fingerprint(), view(&ranked("dense_rank")).fingerprint());
     assert_ne!(stored, fingerprint("select k, count(v) from a join b using (k) group by k"));
     assert_ne!(stored, fingerprint("select k, sum(v) from a left join b using (k) group by k"));
     assert_ne!(stored, fingerprint("select k, sum(v) from a join c using (k) group by k"));
