@@ -10,14 +10,14 @@ use weir::State;
 
 use crate::support::{Project, TABLE, catch_up, fill, put, rows, soon, until, until_rows, until_state, view};
 
-struct Cluster {
+pub struct Cluster {
     producer: BaseProducer,
     mock: MockCluster<'static, DefaultProducerContext>,
 }
 
 impl Cluster {
     /// One broker, with the topic `events`.
-    fn new(partitions: i32) -> Self {
+    pub fn new(partitions: i32) -> Self {
         let mock = MockCluster::new(1).unwrap();
         mock.create_topic("events", partitions, 1).unwrap();
         let mut config = ClientConfig::new();
@@ -25,13 +25,13 @@ impl Cluster {
         Self { producer: config.create().unwrap(), mock }
     }
 
-    fn send(&self, partition: i32, key: &str, value: Option<&str>) {
+    pub fn send(&self, partition: i32, key: &str, value: Option<&str>) {
         let record = BaseRecord::<str, str>::to("events").partition(partition).key(key).timestamp(1_770_076_800_000);
         self.producer.send(BaseRecord { payload: value, ..record }).unwrap();
         self.producer.flush(Duration::from_secs(20)).unwrap();
     }
 
-    fn section(&self, name: &str, keys: &str) -> String {
+    pub fn section(&self, name: &str, keys: &str) -> String {
         format!("[{name}]\ntype = 'kafka'\nbrokers = '{}'\ntopic = 'events'\n{keys}\n", self.mock.bootstrap_servers())
     }
 }

@@ -21,6 +21,7 @@ mod ruled_out;
 mod scripts;
 mod since;
 mod sinks;
+#[cfg(feature = "kafka")]
 mod stored_format;
 mod subscriptions;
 mod supervision;

@@ -1,0 +1,13 @@
+insert into t select i, i % 3, i % 7, i * 0.5, i * 1.25, 's' || i, interval '1 hour' * (i % 5), array[i % 11, i], ('{"n": ' || i % 4 || '}')::jsonb, timestamptz '2026-01-01 00:00:00Z' + interval '5 minutes' * (i % 20) from generate_series(1, 300) i
+insert into t (id, k, v, f, s) values (301, 7, 1, 1e300, 'large'), (302, 7, 2, 1e-300, 'small'), (303, 8, 3, 'NaN', null)
+insert into t (id, k, v, s) values (1001, 9, 0, '1'), (1002, 9, 4, '2'), (1003, 9, 5, 'three')
+insert into u values (1, 3), (1, 3), (2, 5), (4, 1), (5, 2)
+insert into types values (true, 1, 0.5, 1.25, '\x01', '2026-01-31', '12:00', '2026-01-31 12:00', array['a', null]), (false, -1, -0.5, -1.25, '', '1969-12-31', '00:00', '1969-12-31 23:59', null)
+insert into many select generate_series(1, 5000)
+insert into many select generate_series(5001, 10000)
+insert into many select generate_series(10001, 15000)
+insert into many select generate_series(15001, 20000)
+insert into many select generate_series(20001, 25000)
+insert into many select generate_series(25001, 30000)
+insert into a values (1, 10, 0.5, 1.5, 'b', '2026-01-01 00:00:05'), (2, 20, 1.5, 2.5, 'c', '2026-01-01 00:00:20')
+insert into a values (1, 30, -0.5, 0.5, 'a', '2026-01-01 00:01:20'), (1, 40, 2.5, 3.5, 'd', '2026-01-01 00:01:30')
