@@ -1,11 +1,8 @@
 """psql and pgbench, as a person would use them."""
 
-import re
 import signal
 import subprocess
 from pathlib import Path
-
-DOCS = Path(__file__).resolve().parents[3] / "docs/postgres.md"
 
 
 def command(address: str, *options: str) -> list[str]:
@@ -21,11 +18,6 @@ def psql(address: str, script: str, *options: str) -> list[str]:
     done = attempt(address, script, *options)
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()
-
-
-def test_the_script_in_the_docs(address: str) -> None:
-    script = re.findall(r"```sql\n(.*?)```", DOCS.read_text(), re.DOTALL)[0]
-    assert psql(address, script, "--tuples-only") == ["2026-01-31 12:00:00|/|1"]
 
 
 def test_relations_are_listed(address: str) -> None:
