@@ -134,7 +134,10 @@ impl Follower {
     /// Gives the difference between what the reader has and the relation that now bears the name.
     async fn move_to(&mut self, latest: &Arc<Committed>, named: JobId) -> Result<(), Fault> {
         if !have_same_columns(&latest.catalog.jobs[&named].schema, &self.at.schema) {
-            return Err(anyhow!("the columns of `{}` have changed, so its readers must be reset", self.at.name).into());
+            let sink = self.at.sink.and_then(|sink| latest.catalog.jobs.get(&sink));
+            let help = sink.map(|sink| format!("\nhelp: `weir job FILE {} reset` sends all its rows again", sink.name));
+            let (name, help) = (&self.at.name, help.unwrap_or_default());
+            return Err(anyhow!("the columns of `{name}` have changed, so its readers must be reset{help}").into());
         }
         let (Some(new), Some(epoch)) = (latest.history(named), latest.position(named)) else { return Ok(()) };
         if Some(epoch) < self.at.position

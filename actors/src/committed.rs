@@ -6,7 +6,7 @@ use std::sync::Arc;
 use weir_graph::{Catalog, Job, JobId, OnError, Role};
 use weir_snapshot::{Cursor, Epoch, History, Manifest, Owner, Pile, PileId};
 
-use crate::{Failure, Phase, Progress, is_deferred};
+use crate::{FailedSpan, Phase, Progress, is_deferred};
 
 /// All that is durable, at one moment. It holds every file that it names.
 #[derive(Clone, Debug, Default)]
@@ -97,7 +97,7 @@ impl Committed {
     }
 
     /// The spans in which `relation` is failed, each with the view whose errors are the cause. They may overlap.
-    pub fn failures(&self, relation: JobId) -> impl Iterator<Item = (&Arc<Job>, &Failure)> {
+    pub fn failures(&self, relation: JobId) -> impl Iterator<Item = (&Arc<Job>, &FailedSpan)> {
         // A view that is swapped out takes over the spans of its inputs, which may not outlive the swap.
         let strict = self.upstream(relation).filter(|job| job.role == Role::Retired || job.on_error() == OnError::Fail);
         strict.flat_map(|view| self.progress[&view.id].failures.iter().map(move |failure| (view, failure)))

@@ -19,7 +19,7 @@ pub struct Handle {
     /// The Live flag: commits wait for the job after this epoch.
     pub live_after: Watch<Option<Epoch>>,
     /// Whether this sink or `refresh` view should not wait for its timer, since its pin nears the limit or a new job
-    /// waits for it. [`Shared::hurry_to`](crate::Shared::hurry_to) hurries all of them, as far as one epoch.
+    /// waits for it. [`Shared::catch_up_to`](crate::Shared::catch_up_to) hurries all of them, as far as one epoch.
     pub is_hurried: Watch<bool>,
     /// What it is doing, for those who watch.
     pub activity: Mutex<Activity>,

@@ -37,7 +37,7 @@ pub use fault::{Fault, backoff};
 pub use handle::{Activity, ActorCounters, Counter, Handle};
 pub use memory::{Account, Memory};
 pub use piles::{ERRORS, is_deferred};
-pub use progress::{Failure, Phase, Progress, Scan};
+pub use progress::{FailedSpan, Phase, Progress, Scan};
 pub use query::{QueryError, QueryInput, Reader, run_query, stream_query};
 pub use seal::{Harvest, Seal};
 pub use shared::Shared;

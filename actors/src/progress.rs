@@ -15,7 +15,7 @@ pub struct Progress {
     /// How many times it has saved the progress of its scan.
     pub markers: u64,
     /// The epochs at which a view held errors, in order.
-    pub failures: Vec<Failure>,
+    pub failures: Vec<FailedSpan>,
     /// Where the watermark of its relation stands at its position.
     pub watermark: Option<i64>,
     /// When time alone will next change a view.
@@ -64,14 +64,14 @@ pub struct Scan {
 
 /// A span of epochs at which a view held errors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Failure {
+pub struct FailedSpan {
     /// The first of them.
     pub from: Epoch,
     /// The first epoch after them, once there is one.
     pub healed: Option<Epoch>,
 }
 
-impl Failure {
+impl FailedSpan {
     /// Whether `epoch` is one of them.
     pub fn covers(&self, epoch: Epoch) -> bool {
         self.from <= epoch && self.healed.is_none_or(|healed| epoch < healed)

@@ -27,7 +27,7 @@ pub struct Shared {
     /// Each job that exists. It is looked up and never iterated, since its order is random.
     pub jobs: DashMap<JobId, Arc<Handle>>,
     /// Sinks and `refresh` views do not wait for their timers before they have committed this epoch.
-    pub hurry_to: Watch<Option<Epoch>>,
+    pub catch_up_to: Watch<Option<Epoch>>,
 }
 
 impl Shared {
@@ -43,7 +43,7 @@ impl Shared {
             issued,
             issued_times: Mutex::default(),
             jobs: DashMap::new(),
-            hurry_to: Watch::default(),
+            catch_up_to: Watch::default(),
         }
     }
 

@@ -120,7 +120,7 @@ impl SinkJob<'_> {
                 if idle_at.is_some() { due_at } else { due_at.max(self.last_commit + self.roll.max(IDLE_COMMITS)) };
             // Only once it has read as far as it is hurried, so that what is left goes in one file.
             let is_awaited = |epoch| Some(epoch) <= idle_at && saved.is_none_or(|saved| saved.0 <= epoch);
-            let hurried = shared.hurry_to.wait(|epoch| epoch.is_some_and(is_awaited));
+            let hurried = shared.catch_up_to.wait(|epoch| epoch.is_some_and(is_awaited));
             let change = tokio::select! {
                 biased;
                 () = hurried, if unsaved.is_some() => None,

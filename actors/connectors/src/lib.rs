@@ -23,7 +23,7 @@ mod value;
 
 pub use changes::{Changes, named};
 pub use given::{Fitted, Given, fit_values};
-pub use open::{Captures, infer_schema, open_sink, open_source, release, survey};
+pub use open::{Captures, find_for_flink, infer_schema, open_sink, open_source, release};
 pub use rows::Rows;
 pub use sink::Sink;
 pub use source::{

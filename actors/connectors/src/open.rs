@@ -62,7 +62,7 @@ pub fn open_sink(sink: &weir_graph::Sink, job: &Job, base_dir: &Path, receipt: O
     let columns = &job.schema.columns;
     Ok(match &sink.connector {
         SinkConnector::File(file) => Box::new(FileSink::open(file, columns, base_dir, job.id.0, receipt)?),
-        SinkConnector::Stdout { format } => Box::new(StdoutSink::open(*format, columns)?),
+        SinkConnector::Stdout(stdout) => Box::new(StdoutSink::open(stdout.format, columns)?),
         #[cfg(feature = "kafka")]
         SinkConnector::Kafka(kafka) => Box::new(crate::kafka::KafkaSink::open(sink, kafka, &job.schema)?),
         #[cfg(feature = "postgres")]
@@ -112,7 +112,7 @@ pub fn release(job: &Job) -> Result<()> {
 }
 
 /// What a script for Flink must know of a source's files, or of a job's server.
-pub fn survey(job: &Job, base_dir: &Path) -> Option<Found> {
+pub fn find_for_flink(job: &Job, base_dir: &Path) -> Option<Found> {
     let found = match &job.definition {
         Definition::Source(source @ weir_graph::Source { connector: SourceConnector::File(files), .. }) => {
             file_source::survey(source, files, &job.schema, base_dir).map(Found::Files)

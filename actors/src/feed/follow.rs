@@ -128,7 +128,7 @@ async fn rest(Incarnation { shared, job, handle, .. }: &Incarnation, position: E
     let Some(period) = job.refresh().filter(|_| job.role == Role::Current) else { return };
     tokio::select! {
         biased;
-        () = shared.hurry_to.wait(|epoch| *epoch > Some(position)) => {}
+        () = shared.catch_up_to.wait(|epoch| *epoch > Some(position)) => {}
         () = handle.is_hurried.wait(|is_hurried| *is_hurried) => {}
         () = tokio::time::sleep(period) => {}
     }

@@ -123,10 +123,13 @@ impl SourceFeed<'_> {
             Ok(Input::Batch(batch)) => {
                 if let Some(stuck) = self.send(*batch).await {
                     let Rejected { location, message, record } = &stuck.rejected;
+                    let skip = format!("`weir job FILE {} skip`", self.feed.incarnation.job.name);
                     let help = if record.is_empty() {
-                        "go on without what is missing, with `weir job … skip`"
+                        format!("go on without what is missing, with {skip}")
                     } else {
-                        "fix the record, pass it with `weir job … skip`, or set on_error = \"skip\" to send such records to weir_errors"
+                        format!(
+                            "fix the record, pass it with {skip}, or set on_error = \"skip\" to send such records to weir_errors"
+                        )
                     };
                     self.fail(format!("{location}: {message}\nhelp: {help}"));
                     self.stuck = Some(stuck);
@@ -147,7 +150,11 @@ impl SourceFeed<'_> {
                 }
                 None
             }
-            Ok(Input::Other(Read::Later { waiting_on })) => Some(waiting_on),
+            // It has not come to what failed it, if anything did, so that stands.
+            Ok(Input::Other(Read::Later { waiting_on })) => {
+                self.feed.incarnation.note(|activity| activity.waiting_on = Some(waiting_on));
+                return Ok(());
+            }
             Ok(Input::Other(Read::Idle { waiting_on })) => {
                 self.feed.incarnation.note(|activity| activity.idle_reads += 1);
                 waiting_on
@@ -255,6 +262,8 @@ impl SourceFeed<'_> {
 
     fn recovered(&mut self) {
         (self.stuck, self.failures) = (None, 0);
-        self.feed.incarnation.note(|activity| activity.stuck = None);
+        if self.feed.incarnation.note(|activity| activity.stuck.take()).is_some() {
+            tracing::info!("source `{}` reads again", self.feed.incarnation.job.name);
+        }
     }
 }

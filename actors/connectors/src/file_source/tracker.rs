@@ -22,6 +22,7 @@ type Files = Vec<(String, Stamp)>;
 pub(super) struct Tracker {
     pattern: Pattern,
     settle_polls: u64,
+    first_poll: Option<u64>,
     marks: BTreeMap<String, Mark>,
     astray: BTreeMap<String, Astray>,
     /// The stamp that each file had when it was last taken up.
@@ -47,6 +48,7 @@ impl Tracker {
         Ok(Self {
             pattern,
             settle_polls: if once { 0 } else { SETTLE_POLLS },
+            first_poll: None,
             marks: offsets.iter().map(decode).collect::<anyhow::Result<_>>()?,
             astray: BTreeMap::new(),
             seen: BTreeMap::new(),
@@ -58,6 +60,7 @@ impl Tracker {
 
     /// The files to read, given all that match: those that were rotated, then those begun, then new ones.
     pub(super) fn sort_out(&mut self, mut files: BTreeMap<String, Stamp>, poll: u64) -> anyhow::Result<Files> {
+        self.first_poll.get_or_insert(poll);
         self.note_missing(&mut files, poll);
         let (mut begun, mut unknown) = (Vec::new(), Vec::new());
         for (name, &stamp) in &files {
@@ -184,7 +187,9 @@ impl Tracker {
         self.waiting_on = None;
         for (name, stamp) in unknown {
             if let Some(Astray { mark, since, displaced: true }) = self.astray.get(&name) {
-                if poll - since >= self.settle_polls {
+                // What happened before the source was opened has had its time. To wait again would have a failed
+                // source look well for a while after each retry.
+                if poll - since >= self.settle_polls || self.first_poll == Some(*since) {
                     bail!(
                         "{name} was truncated or rewritten after {} of its lines or rows were read, and a source's \
                          files may only grow; put back what it held, or reset the source to read it afresh",

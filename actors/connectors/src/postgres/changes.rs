@@ -92,7 +92,7 @@ impl<'a> TableChanges<'a> {
     }
 
     fn broken(&self, how: &str) -> Result<()> {
-        let help = format!("copy the table again, with `weir job … reset` for `{}`", self.hub.members[self.place].name);
+        let help = format!("copy the table again, with `weir job FILE {} reset`", self.hub.members[self.place].name);
         bail!("{} {how}, so changes are missing\nhelp: {help}", self.table.name)
     }
 

@@ -24,6 +24,7 @@ mod table;
 mod tls;
 
 use anyhow::Result;
+use weir_graph::sql::quoted;
 use weir_graph::{PostgresSource, Schema};
 
 use self::connection::{Connection, Stop};
@@ -39,11 +40,6 @@ type Lsn = u64;
 pub(crate) fn infer_schema(source: &PostgresSource) -> Result<Schema> {
     let table = Table::find(&mut Connection::open(&source.url, &Stop::default())?, &source.table)?;
     Ok(Schema { key: table.identity()?, columns: table.columns, ..Schema::default() })
-}
-
-/// A name as SQL must write it.
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 fn quoted_list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {

@@ -245,7 +245,10 @@ fn prepare(hub: &Hub, sql: &mut Connection, tables: &[Table], log_end: Lsn) -> R
     let (slot, published) = (&hub.slot, slot::published(sql, &hub.slot)?);
     let reset = |places: &[usize]| {
         let names: Vec<_> = places.iter().map(|place| format!("`{}`", hub.members[*place].name)).collect();
-        format!("so changes are missing\nhelp: copy the tables again, with `weir job … reset` for {}", names.join(", "))
+        format!(
+            "so changes are missing\nhelp: copy the tables again, with `weir job FILE NAME reset` for {}",
+            names.join(", ")
+        )
     };
     if let Some(from) = from {
         match slot::confirmed(sql, slot)? {

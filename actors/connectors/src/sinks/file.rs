@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
-use weir_graph::{Column, SinkMode};
+use weir_graph::{Column, Format, SinkMode};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::encode::{Encoder, Shape};
@@ -29,8 +29,8 @@ pub(crate) struct FileSink {
     sequence: u64,
     /// Tells what this sink stages from what an earlier one or a rival has staged under the same number.
     attempt: u64,
-    /// What others have staged and not published, with its numbers.
-    strays: Vec<(u64, String)>,
+    /// What others have staged and not published, each with its job and its number.
+    strays: Vec<((u64, u64), String)>,
     open: Option<Encoder<Box<dyn Unfinished>>>,
 }
 
@@ -73,6 +73,9 @@ impl FileSink {
         if snapshot.as_ref().is_some_and(|name| name.ends_with(".gz") || name.ends_with(".zst")) {
             bail!("{shown} is named as a compressed file, but a sink does not compress text");
         }
+        if snapshot.is_none() && receipt.is_none() && Format::from_path(folder).is_some() {
+            tracing::warn!("{shown} will be a folder of files of changes; for one file, set mode = \"snapshot\"");
+        }
         // Snapshots of different graphs may share a folder, and their jobs a number.
         let target = snapshot.as_ref().map_or(0, |name| xxh3_64(name.as_bytes()));
         let mut sink = Self {
@@ -105,8 +108,10 @@ impl FileSink {
             );
         }
         let numbered = |name: String| {
-            let number = name.strip_prefix(&sink.staged_prefix)?.split(['-', '.']).next()?.parse().ok()?;
-            Some((number, name))
+            let mut parts = name.strip_prefix(".weir-")?.split(['-', '.']);
+            let (job, their_target, sequence) =
+                (parts.next()?.parse().ok()?, parts.next()?, parts.next()?.parse().ok()?);
+            (their_target == format!("{target:x}")).then_some(((job, sequence), name))
         };
         sink.strays = names.into_iter().filter_map(numbered).collect();
         sink.discard_strays().with_context(|| sink.cannot_write())?;
@@ -123,10 +128,10 @@ impl FileSink {
     }
 
     /// A process that has been fenced may not know it yet, and what it finds staged may be its successor's. So a
-    /// stray goes only once the file of its number has been published.
+    /// stray goes only once the file of its number has been published, or its job has given way to a later one.
     fn discard_strays(&mut self) -> anyhow::Result<()> {
         self.strays
-            .extract_if(.., |(number, _)| *number < self.sequence)
+            .extract_if(.., |(place, _)| *place < (self.job, self.sequence))
             .try_for_each(|(_, name)| self.folder.remove(&name))
     }
 

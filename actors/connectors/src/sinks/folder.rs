@@ -36,9 +36,11 @@ pub(super) trait Unfinished: Write + Send {
 
 pub(super) struct LocalFolder(PathBuf);
 
+/// It is removed when it is dropped unfinished, as no receipt can name it.
 struct LocalFile {
     file: File,
     folder: PathBuf,
+    unfinished: Option<PathBuf>,
 }
 
 impl LocalFolder {
@@ -54,7 +56,8 @@ impl Folder for LocalFolder {
     }
 
     fn create(&self, name: &str) -> anyhow::Result<Box<dyn Unfinished>> {
-        Ok(Box::new(LocalFile { file: File::create_new(self.0.join(name))?, folder: self.0.clone() }))
+        let path = self.0.join(name);
+        Ok(Box::new(LocalFile { file: File::create_new(&path)?, folder: self.0.clone(), unfinished: Some(path) }))
     }
 
     fn publish(&self, hidden: &str, name: &str, replaces: bool) -> anyhow::Result<()> {
@@ -87,9 +90,17 @@ impl Write for LocalFile {
 }
 
 impl Unfinished for LocalFile {
-    fn finish(self: Box<Self>) -> anyhow::Result<()> {
+    fn finish(mut self: Box<Self>) -> anyhow::Result<()> {
         self.file.sync_all()?;
-        Ok(sync_folder(&self.folder)?)
+        sync_folder(&self.folder)?;
+        self.unfinished = None;
+        Ok(())
+    }
+}
+
+impl Drop for LocalFile {
+    fn drop(&mut self) {
+        self.unfinished.iter().for_each(|path| _ = fs::remove_file(path));
     }
 }
 

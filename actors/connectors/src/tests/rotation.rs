@@ -104,7 +104,7 @@ fn a_rewritten_file_is_an_error_until_it_is_put_back() {
         job.write("b", rewritten);
         job.rename("b", "a");
         assert_has(&job.failure(), "a was truncated or rewritten after 40000");
-        assert!(job.settle(&mut *job.open(false)).is_err());
+        assert!(job.poll(&mut *job.open(false)).is_err(), "a retry fails at once");
         job.write("a", lines(0..40_001));
         job.once().unwrap();
         assert!(job.rows() == rows(0..40_001));

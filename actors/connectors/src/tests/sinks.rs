@@ -118,6 +118,25 @@ fn a_snapshot_is_replaced_whole_even_by_nothing() {
 }
 
 #[test]
+fn what_is_never_published_does_not_gather() {
+    let (file, folder) = (FileSink::new("out"), TempDir::new().unwrap());
+    let files = || fs::read_dir(folder.path().join("out")).unwrap().count();
+    let begun = || {
+        let mut sink = open(&file, &folder, None).unwrap();
+        sink.write(&changes(Epoch(1), &numbers(&[1], &[1]))).unwrap();
+        sink
+    };
+    drop([begun(), begun()]);
+    assert_eq!(files(), 0);
+
+    begun().stage(1).unwrap();
+    assert_eq!(files(), 1);
+    let columns = [Column::new("n", Type::Int)];
+    let _after_a_reset = Files::open(&file, &columns, folder.path(), 1_000, None).unwrap();
+    assert_eq!(files(), 0);
+}
+
+#[test]
 fn nothing_of_another_s_is_overwritten() {
     let (file, folder) = (FileSink::new("out"), TempDir::new().unwrap());
     let mut other = open(&file, &folder, None).unwrap();

@@ -45,7 +45,7 @@ pub(crate) fn infer_columns(source: &Source, files: &FileSource, base_dir: &Path
     }
     if found.columns.is_empty() {
         let cause = if sampled.is_empty() { "matches no file with anything in it" } else { "has no whole record" };
-        bail!("{pattern} {cause}, so there is nothing to infer columns from; declare `columns`");
+        bail!("{pattern} {cause}, so there is nothing to infer columns from; check the path, or declare `columns`");
     }
     let column = |(name, guess, stated): (String, Guess, Option<Type>)| {
         let counted = options
