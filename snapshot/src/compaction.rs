@@ -40,7 +40,7 @@ pub enum Subject {
 
 /// How much work a task of compaction is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weight {
+pub enum Effort {
     /// It rewrites only small runs.
     Light,
     /// It may rewrite any amount.
@@ -103,11 +103,11 @@ impl Compaction {
         (!tasks.is_empty()).then_some(Self(tasks))
     }
 
-    /// The work on subjects that are `free`, as a round for each weight.
-    pub fn split(self, free: impl Fn(&Subject) -> bool) -> Vec<(Weight, Self)> {
+    /// The work on subjects that are `free`, as a round for each effort.
+    pub fn split(self, free: impl Fn(&Subject) -> bool) -> Vec<(Effort, Self)> {
         let (light, heavy): (Vec<_>, _) =
             self.0.into_iter().filter(|task| free(&task.subject())).partition(Task::is_light);
-        let rounds = [(Weight::Light, Self(light)), (Weight::Heavy, Self(heavy))];
+        let rounds = [(Effort::Light, Self(light)), (Effort::Heavy, Self(heavy))];
         rounds.into_iter().filter(|(_, round)| !round.0.is_empty()).collect()
     }
 

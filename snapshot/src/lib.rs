@@ -46,7 +46,7 @@ mod uncached;
 
 pub use block::Projection;
 pub use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk, span_bytes};
-pub use compaction::{Compaction, Edits, Subject, Weight};
+pub use compaction::{Compaction, Edits, Effort, Subject};
 pub use container::Tag;
 pub use draft::Draft;
 pub use epoch::{Epoch, Time};

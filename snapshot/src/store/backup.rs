@@ -1,9 +1,10 @@
 //! Copying a commit to other storage. A backup is a store that holds one commit: its files, and then its manifest.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use xxhash_rust::xxh64::Xxh64;
 
 use crate::{Damage, Error, FileInfo, Manifest, Name, Result, Store};
@@ -56,7 +57,12 @@ impl Store {
                 storage.create_in_parts(&name, self.parts(file)).await.map(|()| Some(file.bytes))
             }
         });
-        let sizes: Vec<_> = stream::iter(copies).buffered(FILES_AT_ONCE).try_collect().await?;
+        // After an error no copy begins, and those under way are waited for: one might land after a clearing up.
+        let has_failed = AtomicBool::new(false);
+        let copies = copies.take_while(|_| !has_failed.load(Ordering::Relaxed));
+        let copies = copies.map(|copy| copy.inspect_err(|_| has_failed.store(true, Ordering::Relaxed)));
+        let sizes: Vec<_> = stream::iter(copies).buffered(FILES_AT_ONCE).collect().await;
+        let sizes = sizes.into_iter().collect::<Result<Vec<_>>>()?;
 
         let name = Name::Manifest(manifest.number);
         if present.remove(&name).is_none() {
