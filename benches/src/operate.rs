@@ -50,9 +50,7 @@ pub async fn run(options: &Options, folder: &Path) -> Result<()> {
 
 /// Writes flat out, and in every other second makes the calls that Prometheus and an open dashboard make.
 async fn watch(weir: &Runtime, seconds: u64) -> Result<()> {
-    let mut settings = Settings::default();
-    settings.listen = Some("127.0.0.1:0".into());
-    let ports = Ports::bind(&settings).await?;
+    let ports = Ports::bind(&Graph::builder().settings(Settings::default().listen("127.0.0.1:0")).build()?).await?;
     let address = ports.address().context("it was told to listen")?;
     let (server, events) = (ports.serve(weir), weir.table("events")?);
     let [mut watched, mut unwatched, mut looks]: [Samples; 3] = Default::default();

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tokio::sync::oneshot;
 use weir::postgres::Port;
-use weir::{Graph, Runtime, Settings};
+use weir::{Graph, Runtime};
 
 use crate::measure::Samples;
 use crate::postgres::{Server, pgbench, psql};
@@ -79,7 +79,9 @@ async fn serve(weir: &Runtime) -> Result<(String, oneshot::Sender<()>)> {
     let executor = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     std::thread::spawn(move || {
         executor.block_on(async {
-            let port = Port::bind(&Settings::default().postgres_listen("127.0.0.1:0")).await;
+            let mut graph = Graph::default();
+            graph.runtime.postgres_listen = Some("127.0.0.1:0".into());
+            let port = Port::bind(&graph).await;
             _ = bound.send(port.as_ref().map(|port| port.as_ref().map(Port::address)).map_err(Clone::clone));
             let _server = port.ok().flatten().map(|port| port.serve(&weir));
             _ = stopped.await;

@@ -54,11 +54,13 @@ pub enum Reason {
 
 impl Error {
     /// An error with no help and no place.
+    #[doc(hidden)]
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), help: None, place: None, reason: Reason::Invalid, pointer: Box::default() }
     }
 
     /// Adds what to do about it.
+    #[doc(hidden)]
     pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
@@ -70,6 +72,7 @@ impl Error {
     }
 
     /// What kind of refusal this is.
+    #[doc(hidden)]
     pub fn reason(&self) -> Reason {
         self.reason
     }

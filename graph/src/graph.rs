@@ -20,6 +20,7 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 /// [`Catalog::apply`](crate::Catalog::apply), once every source's columns are known.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Graph {
     /// What holds for the whole graph.
     pub runtime: Settings,
@@ -41,6 +42,9 @@ impl Graph {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let unreadable = |cause: &dyn std::fmt::Display| Error::new(format!("cannot read {}: {cause}", path.display()));
+        if path.is_dir() {
+            return Err(unreadable(&"it is a folder, and a graph file is wanted here"));
+        }
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -116,6 +120,7 @@ impl Graph {
     }
 
     /// An error about one job, such as a source whose files cannot be read, placed at its section of the file.
+    #[doc(hidden)]
     pub fn error_in(&self, name: &str, error: Error) -> Error {
         match self.jobs.get(name) {
             Some(definition) => self.locate(error.in_job(definition.kind(), name)),

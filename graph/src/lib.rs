@@ -18,7 +18,7 @@ pub use catalog::{Action, Catalog, Change, Facts, Fate, Input, Job, JobId, Owner
 pub use definition::{
     Backfill, Definition, Emit, EpochUnit, FileSink, FileSource, Format, KafkaSink, KafkaSource, KafkaStart, Kind,
     NexmarkSource, NexmarkTable, OnError, PostgresSink, PostgresSource, Settings, Since, Sink, SinkConnector, SinkMode,
-    Source, SourceConnector, SourceMode, Table, Template, View, Watermark,
+    Source, SourceConnector, SourceMode, StdoutSink, Table, Template, View, Watermark,
 };
 pub use error::{Error, Place, Reason, nearest};
 pub use graph::Graph;

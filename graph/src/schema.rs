@@ -56,11 +56,13 @@ pub enum Type {
 
 impl Type {
     /// The array of `element`, unless that is an array itself.
+    #[doc(hidden)]
     pub fn array_of(element: Self) -> Option<Self> {
         element.element().is_none().then(|| Self::Array(Box::new(element)))
     }
 
     /// The type of its elements, if it is an array.
+    #[doc(hidden)]
     pub fn element(&self) -> Option<&Self> {
         match self {
             Self::Array(element) => Some(element),

@@ -1,12 +1,11 @@
-//! Changing the graph while it runs, and checking one before it does.
+//! Changing the graph while it runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::FutureExt;
-use weir_actors::{BuiltIn, Committed, Connectors};
-use weir_graph::logic::Logic;
-use weir_graph::{Catalog, Change, Column, Definition, Facts, Fate, Graph, JobId, Kind, Settings, Since};
+use weir_actors::{Committed, Connectors};
+use weir_graph::{Action, Catalog, Change, Definition, Facts, Fate, Graph, JobId, Settings, Since};
 use weir_snapshot::{Epoch, Time};
 
 use crate::coordinator::{Edit, Event, timeline};
@@ -37,47 +36,6 @@ impl Apply {
         self.dry_run = dry_run;
         self
     }
-}
-
-/// A job as it would run. See [`check`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Explained {
-    /// Its name.
-    pub name: String,
-    /// Its kind.
-    pub kind: Kind,
-    /// Its columns.
-    pub columns: Vec<Column>,
-    /// Whether those were inferred from a source's data.
-    pub inferred: bool,
-    /// The relations that it reads.
-    pub inputs: Vec<String>,
-    /// Its fragments and exchanges, as text. A sink has none.
-    pub plan: String,
-}
-
-/// Checks a graph as a new store would, and returns its jobs, each after those it reads. It writes nothing, and
-/// blocks while it samples the files of sources that declare no columns.
-pub fn check(graph: &Graph) -> Result<Vec<Explained>> {
-    check_with(graph, &Arc::default())
-}
-
-pub(crate) fn check_with(graph: &Graph, logic: &Arc<Logic>) -> Result<Vec<Explained>> {
-    let mut facts = Facts { logic: logic.clone(), ..Facts::default() };
-    let connectors = BuiltIn::new(graph.base_dir.clone(), true);
-    let catalog = plan(&Catalog::default(), graph, &mut facts, &connectors)?.catalog;
-    let explain = |job: &Arc<weir_graph::Job>| {
-        Ok(Explained {
-            name: job.name.clone(),
-            kind: job.kind(),
-            columns: job.schema.columns.clone(),
-            inferred: facts.inferred.contains_key(&job.name),
-            inputs: job.inputs.iter().map(|input| input.name.clone()).collect(),
-            plan: if job.kind() == Kind::Sink { String::new() } else { job.plan(logic)?.to_string() },
-        })
-    };
-    catalog.jobs.values().map(explain).collect()
 }
 
 /// What applying `graph` would make of `catalog`. Columns that it has to infer are added to `facts`.
@@ -155,9 +113,10 @@ impl Runtime {
                 return Ok(fates);
             }
             if self.ask(|reply| Event::Edit(edit, reply)).await? {
-                let release =
+                fates.iter().filter(|fate| fate.action != Action::Keep).for_each(|fate| tracing::info!("{fate}"));
+                let releasing =
                     self.inner.shared.environment.io.run(move || released.iter().for_each(|job| release(job)));
-                return self.unless_closed(release.map(|()| Ok(fates))).await;
+                return self.unless_closed(releasing.map(|()| Ok(fates))).await;
             }
         }
     }

@@ -117,7 +117,11 @@ pub async fn restore(backup: impl AsRef<Path>, data_dir: impl AsRef<Path>) -> Re
 
 async fn open(folder: &Path) -> Result<Runtime> {
     Runtime::read_only(folder).await.map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Error::new(ErrorKind::Corrupt, format!("{} holds no manifest", folder.display())),
+        ErrorKind::NotFound => {
+            let is_there = folder.is_dir() || matches!(Location::of(folder), Ok(Location::S3(_)));
+            let fault = if is_there { "holds no manifest" } else { "is not a folder" };
+            Error::new(ErrorKind::Corrupt, format!("{} {fault}, so it is no backup", folder.display()))
+        }
         _ => error,
     })
 }
@@ -160,7 +164,7 @@ async fn refuse_unless_vacant(data_dir: &Location) -> Result<()> {
     if names.iter().all(|name| name == Store::WRITER || is_leftover(name)) {
         return Ok(());
     }
-    let help = "move it away first; a restore overwrites nothing";
+    let help = "stop the graph and move the folder away; a restore overwrites nothing";
     Err(Error::conflict(format!("{data_dir} is not empty")).with_help(Some(help.into())))
 }
 

@@ -18,7 +18,7 @@ use crate::coordinator::{self, Coordinator, Event, Health, SECTIONS};
 use crate::custom::Registered;
 use crate::location::{Cache, Location};
 use crate::runtime::{Inner, run_on};
-use crate::{Error, ErrorKind, Explained, Result, Runtime, apply};
+use crate::{Error, ErrorKind, Outline, Result, Runtime, apply, outline};
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
@@ -52,8 +52,16 @@ impl Runtime {
 
     /// Opens a runtime with more say in how.
     pub fn builder(graph: Graph) -> Builder {
-        let (data_dir, allow_drop, once, is_in_memory, lock_wait, registered, clock) = Default::default();
-        Builder { graph, data_dir, allow_drop, once, is_in_memory, lock_wait, registered, clock }
+        Builder {
+            graph,
+            data_dir: None,
+            allow_drop: BTreeSet::new(),
+            once: false,
+            is_in_memory: false,
+            lock_wait: Duration::ZERO,
+            registered: Registered::default(),
+            clock: None,
+        }
     }
 
     /// Opens the last commit in `data_dir` to read it, whether or not another process is running the graph.
@@ -122,9 +130,9 @@ impl Builder {
     }
 
     /// As [`check`](crate::check), with the code that has been registered here.
-    pub fn check(&self) -> Result<Vec<Explained>> {
+    pub fn check(&self) -> Result<Vec<Outline>> {
         self.registered.fault.clone().map_or(Ok(()), Err)?;
-        apply::check_with(&self.graph, &Arc::new(self.registered.logic.clone()))
+        outline::check_with(&self.graph, &Arc::new(self.registered.logic.clone()))
     }
 
     /// Opens the store, applies the graph to it as [`Runtime::apply`] does, and starts its jobs.

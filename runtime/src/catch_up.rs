@@ -61,16 +61,16 @@ impl Runtime {
 
     /// Waits until `holds`, while sinks and `refresh` views head for `epoch` without waiting for their timers.
     async fn hurry_until(&self, epoch: Epoch, holds: impl Fn(&Committed) -> bool) -> Result<()> {
-        let hurry_to = &self.inner.shared.hurry_to;
+        let catch_up_to = &self.inner.shared.catch_up_to;
         let hurried = self.until(|committed| {
             // Said again each time, since another caller may have finished and called the hurry off.
-            if hurry_to.get() < Some(epoch) {
-                hurry_to.update(|hurry| *hurry = Some(epoch));
+            if catch_up_to.get() < Some(epoch) {
+                catch_up_to.update(|hurry| *hurry = Some(epoch));
             }
             holds(committed)
         });
         let outcome = hurried.await;
-        hurry_to.update(|hurry| *hurry = None);
+        catch_up_to.update(|hurry| *hurry = None);
         outcome
     }
 

@@ -76,7 +76,7 @@ impl Error {
 
     /// PostgreSQL's five-character code for it, the SQLSTATE.
     pub fn sql_state(&self) -> &'static str {
-        self.state.unwrap_or_else(|| crate::state::of(self.kind, &self.message))
+        self.state.unwrap_or_else(|| crate::sql_state::of(self.kind, &self.message))
     }
 
     /// The line and column of the SQL at which the cause is, both counted from 1.

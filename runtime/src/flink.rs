@@ -16,12 +16,11 @@
 //! ```
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use weir_actors::BuiltIn;
 pub use weir_graph::flink::{Options, Script};
-use weir_graph::{Catalog, Facts};
 
-use crate::{Graph, GraphError, Result, apply};
+use crate::{Graph, GraphError, Result, outline};
 
 /// All that stands in the way of running a graph on Flink, in the order of its file.
 #[derive(Debug, thiserror::Error)]
@@ -32,9 +31,9 @@ pub struct Refused(pub Vec<GraphError>);
 /// Checks a graph as [`check`](crate::check) does, and then translates it. It writes nothing, and blocks while it looks
 /// at the start of each source's files.
 pub fn export(graph: &Graph, options: &Options) -> Result<Result<Script, Refused>> {
-    let connectors = BuiltIn::new(graph.base_dir.clone(), true);
-    let catalog = apply::plan(&Catalog::default(), graph, &mut Facts::default(), &connectors)?.catalog;
-    let found = |job: &weir_graph::Job| Some((job.name.clone(), weir_connectors::survey(job, &graph.base_dir)?));
+    let catalog = outline::new_catalog(graph, &Arc::default())?;
+    let found =
+        |job: &weir_graph::Job| Some((job.name.clone(), weir_connectors::find_for_flink(job, &graph.base_dir)?));
     let found: BTreeMap<_, _> = catalog.jobs.values().filter_map(|job| found(job)).collect();
     Ok(weir_graph::flink::export(graph, &catalog, &found, options).map_err(Refused))
 }

@@ -85,7 +85,7 @@ impl Job {
             .await
     }
 
-    /// Sets the pace of its scan, in rows a second: `Some(0)` pauses it, and `None` lifts the limit.
+    /// Sets the rate limit of its scan, in rows a second: `Some(0)` holds it, and `None` lifts the limit.
     /// It holds across restarts, until the graph's own value changes.
     pub async fn set_rate(&self, rate: Option<u64>) -> Result<()> {
         self.alter(&[Kind::View, Kind::Sink], "backfills", move |job| job.rate_override = Some(rate)).await
@@ -159,7 +159,7 @@ impl Job {
         let change = move |catalog: &Catalog, _| {
             let job = find(catalog, &name)?;
             if !kinds.contains(&job.kind()) {
-                return Err(Error::conflict(format!(
+                return Err(Error::invalid(format!(
                     "`{name}` is a {kind}, and no {kind} {ability}",
                     kind = job.kind()
                 )));

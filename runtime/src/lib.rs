@@ -67,7 +67,7 @@ mod runtime;
 #[cfg(test)]
 mod simulation;
 pub mod sql;
-mod state;
+mod sql_state;
 mod status;
 mod subscription;
 mod system;
@@ -80,19 +80,19 @@ pub use weir_graph::{
     Action, Backfill, Column, Definition, Emit, EpochUnit, Error as GraphError, Fate, FileSink, FileSource, Format,
     Graph, GraphBuilder, KafkaSink, KafkaSource, KafkaStart, Kind, NexmarkSource, NexmarkTable, OnError, Place,
     PostgresSink, PostgresSource, Settings, Since, Sink, SinkConnector, SinkMode, Source, SourceConnector, SourceMode,
-    Table, Template, Type, View, Watermark,
+    StdoutSink, Table, Template, Type, View, Watermark,
 };
 
 #[cfg(feature = "allocator")]
 pub use self::allocator::Allocator;
-pub use self::apply::{Apply, Explained, check};
+pub use self::apply::Apply;
 pub use self::backup::{Backup, restore, verify};
 pub use self::blocking::Wait;
 pub use self::builder::Builder;
 pub use self::custom::{Aggregate, Operator};
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::job::Job;
-pub use self::outline::{EdgeOutline, FragmentOutline, Outline, StepOutline, outline};
+pub use self::outline::{EdgeOutline, FragmentOutline, Outline, StepOutline, check};
 pub use self::query::{Answer, Query};
 pub use self::runtime::Runtime;
 pub use self::status::{ActorStatus, BackfillStatus, FragmentStatus, JobStatus, ScanStatus, State, Status};

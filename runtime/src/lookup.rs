@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use weir_connectors::json::to_json;
+use weir_graph::sql::quoted;
 
 use crate::job::find;
 use crate::{Error, Result, Runtime};
@@ -44,7 +45,7 @@ impl Runtime {
         for (name, value) in names.iter().zip(values) {
             given.extend((value.get() != "null").then_some(value));
             let test = if value.get() == "null" { "is null".into() } else { format!("= ${}", given.len()) };
-            terms.push(format!("\"{}\" {test}", name.replace('"', "\"\"")));
+            terms.push(format!("{} {test}", quoted(name)));
         }
         let query = self.query(format!("select * from \"{relation}\" where {}", terms.join(" and ")));
         let query = given.into_iter().fold(query, crate::Query::bind);

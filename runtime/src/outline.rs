@@ -1,10 +1,13 @@
-//! A job's plan in words, for those who draw it.
+//! A job's columns and plan in words, of a graph that is checked or one that runs.
 
-use serde::Serialize;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
 use weir_actors::BuiltIn;
 use weir_graph::logic::Logic;
 use weir_graph::plan::{Edge, Fragment, Origin};
-use weir_graph::{Catalog, Definition, Facts, Graph, Job, Kind};
+use weir_graph::{Catalog, Column, Definition, Facts, Graph, Job, Kind};
 
 use crate::job::find;
 use crate::{Result, Runtime, apply};
@@ -19,12 +22,28 @@ pub struct Outline {
     pub kind: Kind,
     /// The relations that it reads.
     pub inputs: Vec<String>,
-    /// The names of its columns.
-    pub columns: Vec<String>,
+    /// Its columns.
+    #[serde(serialize_with = "names")]
+    pub columns: Vec<Column>,
+    /// Whether those are inferred from a source's data.
+    pub inferred: bool,
     /// A view's query.
     pub sql: Option<String>,
     /// Its fragments, numbered as in its status. A sink has none.
     pub fragments: Vec<FragmentOutline>,
+    #[serde(skip)]
+    text: String,
+}
+
+/// Its fragments, as `weir explain` prints them.
+impl fmt::Display for Outline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+fn names<S: Serializer>(columns: &[Column], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(columns.iter().map(|column| &column.name))
 }
 
 /// A chain of operators between two exchanges.
@@ -59,11 +78,21 @@ pub struct StepOutline {
     pub unbounded_state: Option<String>,
 }
 
-/// Outlines the jobs that [`check`](crate::check) finds, each after those it reads.
-pub fn outline(graph: &Graph) -> Result<Vec<Outline>> {
+/// Checks a graph as a new store would, and outlines its jobs, each after those it reads. It writes nothing, and
+/// blocks while it samples the files of sources that declare no columns.
+pub fn check(graph: &Graph) -> Result<Vec<Outline>> {
+    check_with(graph, &Arc::default())
+}
+
+pub(crate) fn check_with(graph: &Graph, logic: &Arc<Logic>) -> Result<Vec<Outline>> {
+    new_catalog(graph, logic)?.jobs.values().map(|job| of_job(job, logic)).collect()
+}
+
+/// What `graph` would make of a new store.
+pub(crate) fn new_catalog(graph: &Graph, logic: &Arc<Logic>) -> Result<Catalog> {
+    let mut facts = Facts { logic: logic.clone(), ..Facts::default() };
     let connectors = BuiltIn::new(graph.base_dir.clone(), true);
-    let catalog = apply::plan(&Catalog::default(), graph, &mut Facts::default(), &connectors)?.catalog;
-    catalog.jobs.values().map(|job| of_job(job, &Logic::default())).collect()
+    Ok(apply::plan(&Catalog::default(), graph, &mut facts, &connectors)?.catalog)
 }
 
 impl Runtime {
@@ -74,17 +103,19 @@ impl Runtime {
 }
 
 fn of_job(job: &Job, logic: &Logic) -> Result<Outline> {
-    let fragments = if job.kind() == Kind::Sink { Vec::new() } else { job.plan(logic)?.fragments };
+    let plan = (job.kind() != Kind::Sink).then(|| job.plan(logic)).transpose()?;
     Ok(Outline {
         name: job.name.clone(),
         kind: job.kind(),
         inputs: job.inputs.iter().map(|input| input.name.clone()).collect(),
-        columns: job.schema.columns.iter().map(|column| column.name.clone()).collect(),
+        columns: job.schema.columns.clone(),
+        inferred: matches!(&job.definition, Definition::Source(source) if source.columns.is_none()),
         sql: match &job.definition {
             Definition::View(view) if view.operator.is_none() => Some(view.sql.clone()),
             _ => None,
         },
-        fragments: fragments.iter().map(of_fragment).collect(),
+        fragments: plan.iter().flat_map(|plan| &plan.fragments).map(of_fragment).collect(),
+        text: plan.map(|plan| plan.to_string()).unwrap_or_default(),
     })
 }
 

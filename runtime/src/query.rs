@@ -44,7 +44,11 @@ impl Runtime {
     /// The epoch at which `job` can be read, or why it cannot.
     pub(crate) async fn readable_at(&self, committed: &Committed, job: &Job) -> Result<Epoch> {
         let refusal = match &committed.progress[&job.id].phase {
-            Phase::Snapshot { .. } => "is still being built: it is in its snapshot phase".into(),
+            Phase::Snapshot { .. } => {
+                let message =
+                    format!("{} `{}` is still being built: it is in its snapshot phase", job.kind(), job.name);
+                return Err(Error::conflict(message).with_help(Some("its status shows how far it has come".into())));
+            }
             Phase::Lost { reason } => format!("is failed: {reason}"),
             Phase::Log { position } => {
                 match error_log::cause(&self.inner.shared.store, committed, job, *position).await {

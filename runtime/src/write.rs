@@ -11,7 +11,7 @@ use weir_snapshot::{Chunk, span_bytes};
 
 use crate::coordinator::{Event, KeyDigest, PendingWrite};
 use crate::job::find;
-use crate::{Error, ErrorKind, Result, Runtime, state};
+use crate::{Error, ErrorKind, Result, Runtime, sql_state};
 
 const MAX_ROW_BYTES: usize = 16 << 20;
 
@@ -112,7 +112,7 @@ pub(crate) fn check_writable(table: &Job, deletes: bool) -> Result<()> {
         Kind::Table => return Ok(()),
         _ => format!("`{name}` is a {kind}, and only a table can be written to"),
     };
-    Err(Error::invalid(message).with_state(state::WRONG_OBJECT_TYPE))
+    Err(Error::invalid(message).with_state(sql_state::WRONG_OBJECT_TYPE))
 }
 
 /// Refuses `rows` if one is too large, or makes a write so which had `before` bytes. `place` names a row.

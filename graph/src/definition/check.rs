@@ -205,7 +205,7 @@ impl Sink {
     fn check(&self) -> Result<(), Error> {
         check_duration("roll", Some(self.roll), Duration::ZERO)?;
         match &self.connector {
-            SinkConnector::Stdout { format: Format::Parquet } => {
+            SinkConnector::Stdout(stdout) if stdout.format == Format::Parquet => {
                 Err(Error::new("parquet cannot be written to stdout").under("format"))
             }
             SinkConnector::File(file) if file.mode == SinkMode::Snapshot && file.format == Format::DebeziumJson => {

@@ -49,9 +49,16 @@ const TYPES: &[(&str, Type)] = &[
     ("char", Type::Text),
 ];
 
-/// PostgreSQL's types that have no counterpart, and what to declare in their place.
-const MISSING_TYPES: &[(&str, &str)] =
-    &[("uuid", "text"), ("serial", "int"), ("bigserial", "bigint"), ("money", "decimal(19,2)"), ("timetz", "time")];
+/// Other systems' types that have no counterpart, and what to declare in their place.
+const MISSING_TYPES: &[(&str, &str)] = &[
+    ("uuid", "text"),
+    ("serial", "int"),
+    ("bigserial", "bigint"),
+    ("money", "decimal(19,2)"),
+    ("timetz", "time"),
+    ("datetime", "timestamp"),
+    ("string", "text"),
+];
 
 /// What a column list declares.
 #[derive(Debug, Default, PartialEq)]
@@ -181,7 +188,7 @@ impl<'a> Parser<'a> {
         let word = word.value.to_lowercase();
         if let Some((_, other)) = MISSING_TYPES.iter().find(|(missing, _)| *missing == word) {
             return self
-                .error_at(self.next, format!("type `{word}` is not supported yet"))
+                .error_at(self.next, format!("type `{word}` is not supported"))
                 .with_help(format!("declare it as `{other}`"));
         }
         let error = self.error_at(self.next, format!("unknown type `{}`", shortened(&word)));

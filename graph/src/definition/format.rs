@@ -65,6 +65,7 @@ pub enum EpochUnit {
 
 impl EpochUnit {
     /// How long one is.
+    #[doc(hidden)]
     pub fn duration(self) -> Duration {
         match self {
             Self::Days => Duration::from_hours(24),

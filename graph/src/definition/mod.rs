@@ -56,7 +56,7 @@ pub use kafka::{KafkaSink, KafkaSource, KafkaStart};
 pub use nexmark::{NexmarkSource, NexmarkTable};
 pub use postgres::{PostgresSink, PostgresSource};
 pub use settings::Settings;
-pub use sink::{FileSink, Since, Sink, SinkConnector, SinkMode};
+pub use sink::{FileSink, Since, Sink, SinkConnector, SinkMode, StdoutSink};
 pub use source::{FileSource, Source, SourceConnector, SourceMode};
 pub use table::Table;
 pub use template::Template;
@@ -66,6 +66,7 @@ pub use watermark::Watermark;
 /// One job, as its user defined it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Definition {
     /// Rows read from outside.
     Source(Source),
@@ -89,6 +90,7 @@ impl Definition {
     }
 
     /// How a view or a sink scans its inputs.
+    #[doc(hidden)]
     pub fn backfill(&self) -> Option<&Backfill> {
         match self {
             Self::View(View { backfill, .. }) | Self::Sink(Sink { backfill, .. }) => Some(backfill),
@@ -104,6 +106,7 @@ impl Definition {
     }
 
     /// The watermark of a source or a table, if it has one.
+    #[doc(hidden)]
     pub fn watermark(&self) -> Option<&Watermark> {
         match self {
             Self::Source(Source { watermark, .. }) | Self::Table(Table { watermark, .. }) => watermark.as_ref(),
@@ -112,6 +115,7 @@ impl Definition {
     }
 
     /// The name of the program's connector that a source or a sink uses, if it uses one.
+    #[doc(hidden)]
     pub fn custom_connector(&self) -> Option<&str> {
         match self {
             Self::Source(Source { connector: SourceConnector::Custom { name }, .. })
@@ -166,6 +170,7 @@ impl From<Sink> for Definition {
 /// The kinds of job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Kind {
     /// See [`Source`].
     Source,

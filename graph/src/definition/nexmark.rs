@@ -62,6 +62,7 @@ impl NexmarkSource {
 
 impl NexmarkTable {
     /// Its columns.
+    #[doc(hidden)]
     pub fn columns(self) -> Vec<Column> {
         let list = match self {
             Self::Person => {

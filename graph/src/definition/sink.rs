@@ -47,7 +47,7 @@ impl Sink {
 
     /// A sink that prints change records as JSON.
     pub fn stdout(from: impl Into<String>) -> Self {
-        Self::new(from, SinkConnector::Stdout { format: Format::Json })
+        Self::new(from, StdoutSink::new(Format::Json))
     }
 
     /// A sink that sends the relation `from` to the connector which the program registered under that name.
@@ -70,10 +70,7 @@ pub enum SinkConnector {
     /// Files.
     File(FileSink),
     /// The process's standard output.
-    Stdout {
-        /// Any format that is text.
-        format: Format,
-    },
+    Stdout(StdoutSink),
     /// A Kafka topic.
     Kafka(KafkaSink),
     /// A table in PostgreSQL.
@@ -128,6 +125,28 @@ impl SinkConnector {
 impl From<FileSink> for SinkConnector {
     fn from(file: FileSink) -> Self {
         Self::File(file)
+    }
+}
+
+impl From<StdoutSink> for SinkConnector {
+    fn from(stdout: StdoutSink) -> Self {
+        Self::Stdout(stdout)
+    }
+}
+
+/// How changes are printed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StdoutSink {
+    /// Any format that is text.
+    pub format: Format,
+}
+
+impl StdoutSink {
+    /// Prints changes in this format.
+    pub fn new(format: Format) -> Self {
+        Self { format }
     }
 }
 

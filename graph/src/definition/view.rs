@@ -91,7 +91,7 @@ impl View {
         Err(Error::new(message).under(key))
     }
 
-    /// Scans at most this many rows a second; 0 pauses the scan.
+    /// Scans at most this many rows a second; 0 holds the scan.
     #[must_use]
     pub fn backfill_rate(mut self, rows_per_second: u64) -> Self {
         self.backfill.rate_limit = Some(rows_per_second);
@@ -128,7 +128,7 @@ pub enum Emit {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Backfill {
-    /// Rows a second for the whole job, counted before filters. 0 pauses; by default there is no limit.
+    /// Rows a second for the whole job, counted before filters. 0 holds the scan; by default there is no limit.
     pub rate_limit: Option<u64>,
     /// Inputs to scan one after another. By default, the smallest goes first.
     pub order: Vec<String>,

@@ -5,7 +5,7 @@ use toml::Value;
 use super::values::{Section, boolean, choice, count, entries, list, name, parsed, template};
 use crate::{
     EpochUnit, Error, FileSink, FileSource, Format, KafkaSink, KafkaSource, KafkaStart, NexmarkSource, NexmarkTable,
-    PostgresSink, PostgresSource, SinkConnector, SinkMode, SourceConnector, SourceMode,
+    PostgresSink, PostgresSource, SinkConnector, SinkMode, SourceConnector, SourceMode, StdoutSink,
 };
 
 /// The keys that a type adds to those of all sources or of all sinks, and what reads them.
@@ -111,7 +111,7 @@ fn file_sink(keys: Section) -> Result<SinkConnector, Error> {
 }
 
 fn stdout(keys: Section) -> Result<SinkConnector, Error> {
-    Ok(SinkConnector::Stdout { format: keys.optional("format", format)?.unwrap_or(Format::Json) })
+    Ok(StdoutSink::new(keys.optional("format", format)?.unwrap_or(Format::Json)).into())
 }
 
 fn kafka_sink(keys: Section) -> Result<SinkConnector, Error> {

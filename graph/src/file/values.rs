@@ -17,7 +17,11 @@ impl<'a> Section<'a> {
     /// Refuses any key but `known`.
     pub(super) fn allow(self, known: &[&str]) -> Result<(), Error> {
         let Some(key) = self.0.keys().find(|key| !known.contains(&key.as_str())) else { return Ok(()) };
-        let error = Error::new(format!("unknown key `{}`", shortened(key))).suggest(key, known.iter().copied());
+        let error = Error::new(format!("unknown key `{}`", shortened(key)));
+        let error = match key.as_str() {
+            "rate_limit" if known.contains(&"backfill") => error.with_help("did you mean `backfill.rate_limit`?"),
+            _ => error.suggest(key, known.iter().copied()),
+        };
         Err(error.on(Part::Key).under(key))
     }
 

@@ -97,7 +97,7 @@ impl Export<'_> {
             }
             SinkConnector::Kafka(kafka) => self.kafka_output(&mut output, kafka, key.as_deref())?,
             SinkConnector::Postgres(postgres) => self.postgres_output(job, &mut output, postgres, key.as_deref())?,
-            SinkConnector::Stdout { .. } => return Err(Refusal::new("a sink to stdout").under("type")),
+            SinkConnector::Stdout(_) => return Err(Refusal::new("a sink to stdout").under("type")),
             SinkConnector::Custom { .. } => return Err(Refusal::new("a sink written in Rust").under("type")),
         }
         self.insert(&output);

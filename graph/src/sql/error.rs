@@ -33,7 +33,7 @@ impl SqlError {
         let error = Self::new(format!("unknown {kind} `{name}`"));
         let valid: Vec<_> = valid.into_iter().collect();
         match nearest(name, valid.iter().copied()) {
-            Some(word) => error.help(format!("did you mean `{word}`?")),
+            Some(word) => error.help(format!("did you mean `{}`?", super::quoted_if_needed(word))),
             None if (1..=20).contains(&valid.len()) => error.help(format!("the {kind}s are `{}`", valid.join("`, `"))),
             None => error,
         }

@@ -41,7 +41,7 @@ pub(super) fn with_query_mut<T>(sql: &str, work: impl FnOnce(&mut Query) -> Resu
 pub(crate) fn normalize(sql: &str) -> Result<String> {
     let spell = |token: TokenWithSpan| match token.token {
         Token::Word(word) if word.quote_style.is_none() => word.value.to_lowercase(),
-        Token::Word(word) => format!("\"{}\"", word.value.replace('"', "\"\"")),
+        Token::Word(word) => super::quoted(&word.value),
         Token::Number(number, _) => number.to_lowercase(),
         Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) | Token::UnicodeStringLiteral(text) => {
             format!("'{}'", text.replace('\'', "''"))

@@ -10,13 +10,13 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use tokio::time::Instant;
 use weir_actors::{Committed, Fault, Incarnation, Report, Shared, Supervised, Watch};
 use weir_graph::{JobId, Settings};
-use weir_snapshot::{Compaction, Edits, Epoch, Weight};
+use weir_snapshot::{Compaction, Edits, Effort, Epoch};
 
 use super::commit::Proposal;
 use super::compactor::{self, Compactor};
 use super::idempotency::Keys;
 use super::protocol::{Action, Event, Now, Protocol, Reply};
-use super::retention;
+use super::{milestones, retention};
 use crate::metrics::Timings;
 use crate::{Error, ErrorKind};
 
@@ -186,6 +186,7 @@ impl Coordinator {
         for job in committed.catalog.jobs.keys().filter(|_| is_new_catalog) {
             jobs.entry(*job).or_default();
         }
+        milestones::log(&last, &committed);
         self.shared.committed.update(|last| *last = committed.clone());
         self.shared.issued_times.lock().retain(|epoch, _| *epoch > committed.epoch());
         for job in last.catalog.jobs.keys() {
@@ -223,9 +224,9 @@ impl Coordinator {
         let (Shared { environment, store, .. }, committed) = (&*self.shared, self.shared.committed.get());
         let keeps = retention::keeps(&committed, self.protocol.settings());
         let due = Compaction::plan(&committed.manifest, &keeps, &store.sizes(), (environment.clock)());
-        for (weight, round) in self.compactor.begin(due.filter(|_| matches!(self.health.get(), Health::Well))) {
+        for (effort, round) in self.compactor.begin(due.filter(|_| matches!(self.health.get(), Health::Well))) {
             let address = context.address();
-            compactor::run(&self.shared, weight, round, move |edits| address.do_send(Compacted(weight, edits)));
+            compactor::run(&self.shared, effort, round, move |edits| address.do_send(Compacted(effort, edits)));
         }
     }
 
@@ -316,7 +317,7 @@ impl Handler<Advance> for Coordinator {
     }
 }
 
-struct Compacted(Weight, Result<Edits, Fault>);
+struct Compacted(Effort, Result<Edits, Fault>);
 
 impl Message for Compacted {
     type Result = ();
@@ -325,12 +326,12 @@ impl Message for Compacted {
 impl Handler<Compacted> for Coordinator {
     type Result = ();
 
-    fn handle(&mut self, Compacted(weight, outcome): Compacted, context: &mut Self::Context) {
+    fn handle(&mut self, Compacted(effort, outcome): Compacted, context: &mut Self::Context) {
         match outcome {
-            Ok(edits) => self.step(Event::Compacted(weight, edits), context),
+            Ok(edits) => self.step(Event::Compacted(effort, edits), context),
             Err(fault) => {
                 tracing::warn!("compaction failed, and will be tried again: {fault}");
-                self.compactor.fail(weight);
+                self.compactor.fail(effort);
                 self.compact(context);
             }
         }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_actors::times::{watermark_log, watermark_move};
-use weir_actors::{Committed, ERRORS, Failure, Harvest, Phase, Seal, backoff, is_deferred};
+use weir_actors::{Committed, ERRORS, FailedSpan, Harvest, Phase, Seal, backoff, is_deferred};
 use weir_graph::{Catalog, JobId, Kind, Settings};
 use weir_snapshot::{
-    Chunk, Draft, Edits, Epoch, History, Key, Lapsed, Owner, Pile, PileId, Result, Run, Store, Time, Weight,
+    Chunk, Draft, Edits, Effort, Epoch, History, Key, Lapsed, Owner, Pile, PileId, Result, Run, Store, Time,
 };
 
 use super::idempotency::KEYS;
@@ -29,7 +29,7 @@ pub(crate) struct Proposal {
     pub since: BTreeMap<JobId, Epoch>,
     /// Groups of rebuilt views that take over their names, if they are still fit to.
     pub swaps: Vec<Vec<JobId>>,
-    pub compaction: Vec<(Weight, Edits)>,
+    pub compaction: Vec<(Effort, Edits)>,
     pub settings: Settings,
 }
 
@@ -150,7 +150,7 @@ fn advance_progress(next: &mut Committed, job: JobId, seals: &mut [Seal]) -> Har
         let is_failed = is_view && stored_errors.wrapping_add(harvest.errors) != 0;
         match progress.failures.last_mut().filter(|failure| failure.healed.is_none()) {
             Some(failure) if !is_failed => failure.healed = Some(epoch),
-            None if is_failed => progress.failures.push(Failure { from: epoch, healed: None }),
+            None if is_failed => progress.failures.push(FailedSpan { from: epoch, healed: None }),
             _ => {}
         }
     }

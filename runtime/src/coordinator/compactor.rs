@@ -10,22 +10,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::FutureExt;
 use weir_actors::{Fault, Shared};
-use weir_snapshot::{Compaction, Edits, Subject, Weight};
+use weir_snapshot::{Compaction, Edits, Effort, Subject};
 
 use super::Reply;
 
 /// Starts a round, and gives its outcome to `done`.
 pub(super) fn run(
     shared: &Arc<Shared>,
-    weight: Weight,
+    effort: Effort,
     round: Compaction,
     done: impl FnOnce(Result<Edits, Fault>) + Send + 'static,
 ) {
     let (foreground, background) = (shared.environment.foreground.clone(), shared.environment.background.clone());
-    let is_urgent = Arc::new(AtomicBool::new(weight == Weight::Light));
+    let is_urgent = Arc::new(AtomicBool::new(effort == Effort::Light));
     let store = shared.store.on(&background.pool.unless(is_urgent.clone(), &foreground.pool));
     let mut work = Fault::catch(async move { Ok(round.run(&store).await?) }).map(done).boxed();
-    if weight == Weight::Light {
+    if effort == Effort::Light {
         foreground.arbiters[0].spawn(work);
         return;
     }
@@ -44,7 +44,7 @@ pub(super) fn run(
 
 #[derive(Default)]
 pub(super) struct Compactor {
-    rounds: BTreeMap<Weight, Round>,
+    rounds: BTreeMap<Effort, Round>,
     /// Who waits for compaction to come to rest.
     waiting: Vec<Reply<()>>,
 }
@@ -58,11 +58,11 @@ enum Round {
 
 impl Compactor {
     /// The parts of the work that is `due` which can begin now.
-    pub fn begin(&mut self, due: Option<Compaction>) -> Vec<(Weight, Compaction)> {
+    pub fn begin(&mut self, due: Option<Compaction>) -> Vec<(Effort, Compaction)> {
         let mut rounds = due.map(|due| due.split(|subject| !self.is_busy_with(subject))).unwrap_or_default();
-        rounds.retain(|(weight, _)| !self.rounds.contains_key(weight));
-        for (weight, round) in &rounds {
-            self.rounds.insert(*weight, Round::Begun { subjects: round.subjects(), is_committing: false });
+        rounds.retain(|(effort, _)| !self.rounds.contains_key(effort));
+        for (effort, round) in &rounds {
+            self.rounds.insert(*effort, Round::Begun { subjects: round.subjects(), is_committing: false });
         }
         if self.rounds.values().all(|round| matches!(round, Round::Failed)) {
             self.waiting.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
@@ -75,8 +75,8 @@ impl Compactor {
         self.waiting.push(reply);
     }
 
-    pub fn fail(&mut self, weight: Weight) {
-        self.rounds.insert(weight, Round::Failed);
+    pub fn fail(&mut self, effort: Effort) {
+        self.rounds.insert(effort, Round::Failed);
     }
 
     pub fn forgive_failures(&mut self) {
@@ -84,9 +84,9 @@ impl Compactor {
     }
 
     /// These edits are in the commit that is beginning.
-    pub fn begin_commit(&mut self, edits: &[(Weight, Edits)]) {
-        for (weight, _) in edits {
-            if let Some(Round::Begun { is_committing, .. }) = self.rounds.get_mut(weight) {
+    pub fn begin_commit(&mut self, edits: &[(Effort, Edits)]) {
+        for (effort, _) in edits {
+            if let Some(Round::Begun { is_committing, .. }) = self.rounds.get_mut(effort) {
                 *is_committing = true;
             }
         }

@@ -8,6 +8,7 @@ mod commit;
 mod compactor;
 mod edit;
 mod idempotency;
+mod milestones;
 mod protocol;
 mod recovery;
 mod retention;

@@ -47,6 +47,11 @@ pub(super) fn encode(committed: &mut Committed, has_new_catalog: bool) {
 fn decode(manifest: Manifest) -> Result<Committed, Damage> {
     let section = |tag| manifest.sections.get(&tag).ok_or_else(|| Damage::malformed("a section is missing"));
     let catalog = serde_json::from_slice(section(JOBS)?).map_err(Damage::malformed)?;
-    let progress = postcard::from_bytes(section(PROGRESS)?).map_err(Damage::malformed)?;
-    Ok(Committed { manifest, catalog, progress })
+    let (progress, rest) = postcard::take_from_bytes(section(PROGRESS)?).map_err(Damage::malformed)?;
+    let is_whole = rest.is_empty();
+    let committed = Committed { manifest, catalog, progress };
+    if !is_whole || !committed.catalog.jobs.keys().eq(committed.progress.keys()) {
+        return Err(Damage::malformed("its jobs and their progress do not match"));
+    }
+    Ok(committed)
 }

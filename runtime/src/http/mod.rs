@@ -4,9 +4,9 @@
 //! alone, to nest in a server of your own.
 //!
 //! ```no_run
-//! # async fn example(weir: weir::Runtime) -> weir::Result<()> {
-//! let settings = weir::Settings::default().listen("127.0.0.1:9464");
-//! let server = weir::http::Ports::bind(&settings).await?.serve(&weir);
+//! # async fn example(weir: weir::Runtime, mut graph: weir::Graph) -> weir::Result<()> {
+//! graph.runtime.listen = Some("127.0.0.1:9464".into());
+//! let server = weir::http::Ports::bind(&graph).await?.serve(&weir);
 //! // ...
 //! server.stop().await;
 //! # Ok(())

@@ -41,7 +41,7 @@ pub(super) async fn query(
     if headers.contains_key("idempotency-key") && effect > Some(Effect::None) {
         return Err(Refusal::invalid("a statement would ignore `Idempotency-Key`; use /api/v1/write"));
     }
-    let running = session.run(&statements, &parameters, MAX_ANSWER_BYTES);
+    let running = session.run_parsed(&statements, &parameters, MAX_ANSWER_BYTES);
     let reply = match effect {
         // A backfill takes what it takes.
         Some(Effect::Graph) => running.await?,

@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::time::Duration;
 
 use axum::Router;
@@ -13,7 +12,7 @@ use tokio::time::timeout;
 use super::connections::Connections;
 use super::{Guard, complete, router};
 use crate::net::{self, Port, Tls};
-use crate::{Result, Runtime, Settings};
+use crate::{Graph, Result, Runtime};
 
 /// How long [`Server::stop`] waits for the requests in progress.
 const GRACE: Duration = Duration::from_secs(2);
@@ -28,14 +27,10 @@ pub struct Ports {
 }
 
 impl Ports {
-    /// Binds whichever of the two addresses `settings` has. Port 0 takes any free port.
-    pub async fn bind(settings: &Settings) -> Result<Self> {
-        Self::bind_in(settings, Path::new("")).await
-    }
-
-    /// As [`bind`](Self::bind), with `tls_cert` and `tls_key` relative to `folder`.
-    pub async fn bind_in(settings: &Settings, folder: &Path) -> Result<Self> {
-        let (token, tls) = (net::token(settings)?, Tls::load(settings, folder, b"http/1.1")?);
+    /// Binds whichever of `listen` and `metrics_listen` the graph sets. Port 0 takes any free port.
+    pub async fn bind(graph: &Graph) -> Result<Self> {
+        let settings = &graph.runtime;
+        let (token, tls) = (net::token(settings)?, Tls::load(settings, &graph.base_dir, b"http/1.1")?);
         let api = Port::bind("listen", settings.listen.as_ref(), token.is_none()).await?;
         let metrics = Port::bind("metrics_listen", settings.metrics_listen.as_ref(), false).await?;
         Ok(Self { api, metrics, token, tls })

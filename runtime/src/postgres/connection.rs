@@ -11,6 +11,7 @@ use pgwire::messages::startup::ParameterStatus;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
+use super::copy_out::copy_out;
 use super::extended::{Portal, Prepared};
 use super::failure::{self, Failure, INVALID_STATEMENT_NAME, Result, SHUTTING_DOWN, terminable};
 use super::rows::{self, Formats, Sending};
@@ -187,7 +188,7 @@ impl Connection {
         let Outcome { command, mut count, rows, duty, .. } = self.client.attend(executing).await??;
         match (rows, duty) {
             (Some(rows), Some(Duty::CopyOut(options))) => {
-                return rows::copy_out(&mut self.client, rows, options).await.map(Progress::Done);
+                return copy_out(&mut self.client, rows, options).await.map(Progress::Done);
             }
             (Some(rows), _) => return Ok(Progress::Rows(Box::new(Sending::new(command, count, rows, formats)))),
             (_, Some(Duty::CopyIn(loader, options))) => count = Some(Box::pin(self.copy_in(loader, options)).await?),

@@ -2,9 +2,9 @@
 //! [`Session`](crate::sql::Session).
 //!
 //! ```no_run
-//! # async fn example(weir: weir::Runtime) -> weir::Result<()> {
-//! let settings = weir::Settings::default().postgres_listen("127.0.0.1:5433");
-//! if let Some(port) = weir::postgres::Port::bind(&settings).await? {
+//! # async fn example(weir: weir::Runtime, mut graph: weir::Graph) -> weir::Result<()> {
+//! graph.runtime.postgres_listen = Some("127.0.0.1:5433".into());
+//! if let Some(port) = weir::postgres::Port::bind(&graph).await? {
 //!     let server = port.serve(&weir);
 //!     // ...
 //!     server.stop().await;
@@ -19,6 +19,7 @@
 mod binary;
 mod connection;
 mod copy_in;
+mod copy_out;
 mod extended;
 mod failure;
 mod greeting;

@@ -1,15 +1,14 @@
-//! Sending rows: as a query's, and as a `copy`'s.
+//! Sending a statement's rows.
 
 use arrow::array::{Array, ArrayRef, StringArray};
 use bytes::{BufMut, BytesMut};
-use futures::{FutureExt, StreamExt};
-use pgwire::messages::copy::{CopyData, CopyDone, CopyOutResponse, MESSAGE_TYPE_BYTE_COPY_DATA};
+use futures::StreamExt;
 use pgwire::messages::data::{FieldDescription, MESSAGE_TYPE_BYTE_DATA_ROW, RowDescription};
 
-use super::binary::{self, COPY_SIGNATURE};
+use super::binary;
 use super::connection::Client;
 use super::failure::{Failure, PROTOCOL_VIOLATION, Result, terminable};
-use crate::sql::{CopyFormat, CopyOptions, Rows, TypeId};
+use crate::sql::{Rows, TypeId};
 use crate::{Answer, Column, Type};
 
 /// Which values are binary, as a client says it: of none, of all at once, or of each.
@@ -55,9 +54,9 @@ pub fn tag(command: &str, count: Option<u64>) -> String {
 
 /// A part of an answer, ready to be written a row at a time.
 #[derive(Default)]
-struct Part {
+pub struct Part {
     columns: Vec<Values>,
-    rows: std::ops::Range<usize>,
+    pub rows: std::ops::Range<usize>,
 }
 
 enum Values {
@@ -66,7 +65,7 @@ enum Values {
 }
 
 impl Part {
-    fn new(answer: &Answer, formats: &Formats) -> Result<Self> {
+    pub fn new(answer: &Answer, formats: &Formats) -> Result<Self> {
         let values = |(place, column): (usize, &Column)| match formats.is_binary(place).then(|| answer.values(place)) {
             Some(Some(values)) => Ok(Values::Binary(values, column.ty.clone())),
             _ => Ok(Values::Text(answer.postgres_text(place)?)),
@@ -78,7 +77,7 @@ impl Part {
     }
 
     /// A count of values, and each after its length. A binary `copy` has its rows so too.
-    fn write(&self, row: usize, out: &mut BytesMut) -> Result {
+    pub fn write(&self, row: usize, out: &mut BytesMut) -> Result {
         out.put_i16(self.columns.len() as i16);
         for values in &self.columns {
             match values {
@@ -93,7 +92,7 @@ impl Part {
         Ok(())
     }
 
-    fn texts(&self, row: usize) -> impl Iterator<Item = Option<&str>> {
+    pub fn texts(&self, row: usize) -> impl Iterator<Item = Option<&str>> {
         self.columns.iter().map(move |values| match values {
             Values::Text(texts) if texts.is_valid(row) => Some(texts.value(row)),
             _ => None,
@@ -142,79 +141,4 @@ impl Sending {
         }
         Ok(None)
     }
-}
-
-/// Sends all the rows, and gives the tag.
-pub(super) async fn copy_out(client: &mut Client, mut rows: Rows, options: CopyOptions) -> Result<String> {
-    let (is_binary, width) = (options.format == CopyFormat::Binary, rows.columns().len());
-    let (formats, mut sent) = (Formats(vec![is_binary.into()]), 0);
-    client.wire.send(CopyOutResponse::new(is_binary.into(), width as i16, vec![is_binary.into(); width]));
-    if options.header {
-        let names = rows.columns().iter().map(|column| Some(&*column.name));
-        let mut line = BytesMut::new();
-        write_line(names, &options, &mut line);
-        client.wire.send(CopyData::new(line.freeze()));
-    }
-    // Clients look for the header in one message with the first row: the signature, no flags and no extension.
-    let mut header = if is_binary { [COPY_SIGNATURE, &[0; 8]].concat() } else { Vec::new() };
-    loop {
-        // A subscription may have nothing more for a long time.
-        let answer = match rows.next().now_or_never() {
-            Some(answer) => answer,
-            None => {
-                client.wire.flush().await?;
-                client.attend(rows.next()).await?
-            }
-        };
-        let Some(answer) = answer else { break };
-        let part = Part::new(&answer?, &formats)?;
-        for row in part.rows.clone() {
-            client.wire.send_with(MESSAGE_TYPE_BYTE_COPY_DATA, |out| {
-                out.put_slice(&std::mem::take(&mut header));
-                if is_binary {
-                    return part.write(row, out);
-                }
-                write_line(part.texts(row), &options, out);
-                Ok(())
-            })?;
-            if client.wire.is_full() {
-                client.wire.flush().await?;
-            }
-            sent += 1;
-        }
-    }
-    if is_binary {
-        header.extend((-1_i16).to_be_bytes());
-        client.wire.send(CopyData::new(header.into()));
-    }
-    client.wire.send(CopyDone::new());
-    Ok(tag("COPY", Some(sent)))
-}
-
-fn write_line<'a>(values: impl Iterator<Item = Option<&'a str>>, options: &CopyOptions, out: &mut BytesMut) {
-    for (place, value) in values.enumerate() {
-        out.extend((place > 0).then_some(options.delimiter));
-        match value {
-            None => out.put_slice(options.null.as_bytes()),
-            Some(text) if options.format == CopyFormat::Csv => write_quoted(text, options, out),
-            Some(text) => {
-                text.bytes().for_each(|byte| match b"\x08\x0c\n\r\t\x0b".iter().position(|known| *known == byte) {
-                    Some(place) => out.put_slice(&[b'\\', b"bfnrtv"[place]]),
-                    None if byte == b'\\' || byte == options.delimiter => out.put_slice(&[b'\\', byte]),
-                    None => out.put_u8(byte),
-                })
-            }
-        }
-    }
-    out.put_u8(b'\n');
-}
-
-fn write_quoted(text: &str, &CopyOptions { delimiter, quote, escape, ref null, .. }: &CopyOptions, out: &mut BytesMut) {
-    if text != null && text != r"\." && !text.bytes().any(|byte| [delimiter, quote, b'\n', b'\r'].contains(&byte)) {
-        return out.put_slice(text.as_bytes());
-    }
-    out.put_u8(quote);
-    text.bytes()
-        .for_each(|byte| out.extend((byte == quote || byte == escape).then_some(escape).into_iter().chain([byte])));
-    out.put_u8(quote);
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use super::failure::{self, Failure, TOO_MANY_CONNECTIONS};
 use super::greeting::{self, Password};
 use crate::net::{self, Tls};
 use crate::sql::Canceller;
-use crate::{Error, ErrorKind, Result, Runtime, Settings};
+use crate::{Error, ErrorKind, Graph, Result, Runtime};
 
 const MAX_CONNECTIONS: usize = 256;
 
@@ -39,17 +38,13 @@ pub struct Port {
 }
 
 impl Port {
-    /// Binds `postgres_listen`, if `settings` has it. Port 0 takes any free port.
-    pub async fn bind(settings: &Settings) -> Result<Option<Self>> {
-        Self::bind_in(settings, Path::new("")).await
-    }
-
-    /// As [`bind`](Self::bind), with `tls_cert` and `tls_key` relative to `folder`.
-    pub async fn bind_in(settings: &Settings, folder: &Path) -> Result<Option<Self>> {
+    /// Binds `postgres_listen`, if the graph sets it. Port 0 takes any free port.
+    pub async fn bind(graph: &Graph) -> Result<Option<Self>> {
+        let settings = &graph.runtime;
         let token = net::token(settings)?;
         let port = net::Port::bind("postgres_listen", settings.postgres_listen.as_ref(), token.is_none()).await?;
         let Some(port) = port else { return Ok(None) };
-        let tls = Tls::load(settings, folder, b"postgresql")?;
+        let tls = Tls::load(settings, &graph.base_dir, b"postgresql")?;
         let password = token.map(|token| Password::new(&token, tls.as_ref())).transpose()?;
         Ok(Some(Self { port, tls, password }))
     }

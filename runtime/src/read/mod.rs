@@ -18,7 +18,7 @@ pub(crate) use self::direct::Lookups;
 use crate::error_log::{self, WEIR_ERRORS};
 use crate::sql::{Variables, Writes};
 use crate::system::System;
-use crate::{Answer, Error, ErrorKind, Result, Runtime, state};
+use crate::{Answer, Error, ErrorKind, Result, Runtime, sql_state};
 
 /// An answer's columns must each fit in one Arrow array.
 pub(crate) const MAX_ANSWER_BYTES: usize = 1000 << 20;
@@ -163,7 +163,7 @@ impl<'a> Read<'a> {
             if let Some(table) = committed.upstream(job.id).skip(1).find(is_written) {
                 let message = format!("{kind} `{name}` cannot show this transaction's writes to `{}`", table.name);
                 let help = Some("commit, and then read it".into());
-                return Err(Error::conflict(message).with_help(help).with_state(state::FEATURE_NOT_SUPPORTED));
+                return Err(Error::conflict(message).with_help(help).with_state(sql_state::FEATURE_NOT_SUPPORTED));
             }
             epoch = self.runtime.readable_at(committed, job).await?;
             if relations.len() > 1 && epoch < last {

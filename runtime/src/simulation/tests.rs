@@ -16,7 +16,7 @@ fn setting(name: &str) -> Option<u64> {
 
 fn report(test: &str, seed: u64, why: &str) -> String {
     format!(
-        "seed {seed}: {why}\nReplay it with: WEIR_SEED={seed} cargo test -p weir-runtime --lib simulation::tests::{test}"
+        "seed {seed}: {why}\nReplay it with: WEIR_SEED={seed} cargo test --workspace --lib simulation::tests::{test}"
     )
 }
 

@@ -11,7 +11,7 @@ use weir_snapshot::{Chunk, Epoch};
 use super::{Outcome, Parameter, Rows, Session, Then, TransactionState};
 use crate::read::{MAX_ANSWER_BYTES, Read};
 use crate::write::check_writable;
-use crate::{Column, Error, Result, Type, state};
+use crate::{Column, Error, Result, Type, sql_state};
 
 /// The table of a statement, and the columns that it gives values.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ impl Target {
             };
             if places.contains(&place) {
                 let error = Error::invalid(format!("column `{}` is given twice", name.text));
-                return Err(error.with_state(state::DUPLICATE_COLUMN));
+                return Err(error.with_state(sql_state::DUPLICATE_COLUMN));
             }
             places.push(place);
         }
@@ -71,7 +71,7 @@ impl Target {
             return Ok(());
         }
         let message = format!("table `{}`: {} values are given for {wanted} columns", self.table.name, given.len());
-        Err(Error::invalid(message).with_state(state::SYNTAX_ERROR))
+        Err(Error::invalid(message).with_state(sql_state::SYNTAX_ERROR))
     }
 }
 
@@ -171,7 +171,7 @@ impl Session {
         let Some(key) = schema.key.as_ref().filter(|key| key.iter().any(|place| target.places.contains(place))) else {
             return Ok(());
         };
-        let quoted = |place: &usize| format!("\"{}\"", schema.columns[*place].name.replace('"', "\"\""));
+        let quoted = |place: &usize| weir_graph::sql::quoted(&schema.columns[*place].name);
         let key = key.iter().map(quoted).collect::<Vec<_>>().join(", ");
         let sql = format!(
             "select {key} from \"{WRITTEN}\" group by {key} having count(*) > 1 \
@@ -183,7 +183,7 @@ impl Session {
         let values = values.into_iter().flatten().collect::<Vec<_>>().join(", ");
         let message =
             format!("table `{table}`: two rows would have the key ({})", &values[..values.floor_char_boundary(200)]);
-        Err(Error::invalid(message).with_state(state::UNIQUE_VIOLATION))
+        Err(Error::invalid(message).with_state(sql_state::UNIQUE_VIOLATION))
     }
 }
 

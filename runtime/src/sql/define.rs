@@ -9,7 +9,7 @@ use weir_graph::{Catalog, Change, Definition, Facts, Job, JobId, Role};
 
 use super::interrupt::Interrupt;
 use super::{Outcome, Session};
-use crate::{BackfillStatus, Error, Kind, Result, Runtime, Table, View, job, state};
+use crate::{BackfillStatus, Error, Kind, Result, Runtime, Table, View, job, sql_state};
 
 /// When the first notice of a backfill's progress comes, and then how often.
 const FIRST_NOTICE: Duration = Duration::from_millis(200);
@@ -82,7 +82,7 @@ impl Session {
         let add = move |catalog: &Catalog, facts: Facts| match catalog.named(&added) {
             Some(job) if if_taken != IfTaken::Replace || job.kind() != Kind::View => {
                 let error = Error::conflict(format!("there is already a {} named `{added}`", job.kind()));
-                Err(error.with_state(state::DUPLICATE_TABLE))
+                Err(error.with_state(sql_state::DUPLICATE_TABLE))
             }
             _ => Ok(catalog.add(&added, definition.clone(), &facts)?),
         };
@@ -113,7 +113,7 @@ impl Session {
                 Ok(job) if job.kind() == kind => _ = named.insert(job.name.clone()),
                 Ok(job) => {
                     let error = Error::invalid(format!("`{}` is a {}, and not a {kind}", job.name, job.kind()));
-                    return Err(error.with_state(state::WRONG_OBJECT_TYPE));
+                    return Err(error.with_state(sql_state::WRONG_OBJECT_TYPE));
                 }
                 Err(_) if if_exists => self.notify(format!("there is no {kind} named `{}`", name.text)),
                 Err(error) => return Err(error),

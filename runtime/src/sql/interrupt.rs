@@ -8,7 +8,7 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use weir_actors::Watch;
 
-use crate::{Answer, Error, Result, Runtime, state};
+use crate::{Answer, Error, Result, Runtime, sql_state};
 
 /// A way to cancel what a [`Session`](super::Session) is doing, from elsewhere.
 #[derive(Clone, Debug, Default)]
@@ -69,5 +69,5 @@ impl Interrupt {
 }
 
 fn cancelled(cause: &str) -> Error {
-    Error::conflict(format!("the statement was cancelled: {cause}")).with_state(state::QUERY_CANCELED)
+    Error::conflict(format!("the statement was cancelled: {cause}")).with_state(sql_state::QUERY_CANCELED)
 }

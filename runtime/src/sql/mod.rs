@@ -1,13 +1,13 @@
 //! Every SQL statement that Weir takes: queries, writes, changes to the graph, settings and transactions.
 //!
-//! A [`Session`] is what a connection has. Both servers and `weir query` are built on it.
+//! A [`Session`] is what a connection has, and [`Session::run`] is all that most programs need. The rest is what both
+//! servers are built on: statements that are described, streamed, cancelled and copied into, one at a time.
 //!
 //! ```
-//! # use weir::sql::Statement;
 //! # use weir::{Graph, Runtime, Wait};
 //! let weir = Runtime::in_memory(Graph::builder().build()?).wait()?;
 //! let mut session = weir.session();
-//! let mut run = |sql| session.run(&Statement::parse(sql)?, &[], 1 << 20).wait();
+//! let mut run = |sql| session.run(sql, &[]).wait();
 //!
 //! run("create table orders (id int primary key, total int)")?;
 //! run("create materialized view takings as select sum(total) as total from orders")?;
@@ -26,6 +26,7 @@ mod script;
 mod session;
 mod show;
 mod statement;
+mod subscribe;
 mod transaction;
 mod variables;
 mod writes;

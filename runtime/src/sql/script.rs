@@ -11,7 +11,7 @@ use super::outcome::Source;
 use super::session::check_not_too_many;
 use super::{Effect, Outcome, Parameter, Rows, Session, Statement, Then, TransactionState, show};
 use crate::read::MAX_ANSWER_BYTES;
-use crate::{Answer, Column, Error, Result, Table, state};
+use crate::{Answer, Column, Error, Result, Table, sql_state};
 
 /// A value as a parameter that takes its type from its use, as in [`Query::bind`](crate::Query::bind).
 pub fn parameter(value: impl Serialize) -> Result<Parameter> {
@@ -31,10 +31,20 @@ pub struct Reply {
 }
 
 impl Session {
-    /// Runs statements so that all take effect or none, and gathers their rows, up to `max_bytes`.
+    /// Runs statements so that all take effect or none, and gathers their rows.
     ///
     /// So only one may give rows, and one that commits must be the last. A change to the graph can follow only `set`.
-    pub async fn run(&mut self, statements: &[Statement], parameters: &[Parameter], max_bytes: usize) -> Result<Reply> {
+    pub async fn run(&mut self, sql: &str, parameters: &[Parameter]) -> Result<Reply> {
+        self.run_parsed(&Statement::parse(sql)?, parameters, MAX_ANSWER_BYTES).await
+    }
+
+    /// As [`run`](Self::run), for a server that looks at the statements first. It refuses an answer over `max_bytes`.
+    pub async fn run_parsed(
+        &mut self,
+        statements: &[Statement],
+        parameters: &[Parameter],
+        max_bytes: usize,
+    ) -> Result<Reply> {
         self.fail_unfinished();
         self.check_script(statements, parameters)?;
         (self.max_bytes, self.written_at) = (Some(max_bytes.min(MAX_ANSWER_BYTES)), None);
@@ -44,7 +54,7 @@ impl Session {
             return reply;
         }
         self.roll_back();
-        reply.and_then(|_| Err(Error::invalid("`begin` has no `commit`").with_state(state::ACTIVE_TRANSACTION)))
+        reply.and_then(|_| Err(Error::invalid("`begin` has no `commit`").with_state(sql_state::ACTIVE_TRANSACTION)))
     }
 
     async fn run_each(&mut self, statements: &[Statement], parameters: &[Parameter]) -> Result<Reply> {
@@ -67,7 +77,7 @@ impl Session {
 
     fn check_script(&self, statements: &[Statement], parameters: &[Parameter]) -> Result<()> {
         let refuse = |message: &str, help: &str| {
-            Err(Error::invalid(message).with_help(Some(help.into())).with_state(state::FEATURE_NOT_SUPPORTED))
+            Err(Error::invalid(message).with_help(Some(help.into())).with_state(sql_state::FEATURE_NOT_SUPPORTED))
         };
         let Some((last, earlier)) = statements.split_last() else { return Err(Error::invalid("the SQL is empty")) };
         check_not_too_many(parameters, statements.iter().map(Statement::parameters).max().unwrap_or(0))?;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::coordinator::Event;
 use crate::read::Read;
-use crate::{Error, Result, Runtime, Type, state};
+use crate::{Error, Result, Runtime, Type, sql_state};
 
 /// Runs statements one after another, with settings and a transaction of its own. Dropping it rolls that back.
 pub struct Session {
@@ -145,7 +145,7 @@ impl Session {
         let is_way_out = matches!(command, Command::Commit | Command::Rollback | Command::RollbackTo(_));
         if self.transaction.state == TransactionState::Failed && !is_way_out {
             let error = Error::conflict("the transaction has failed, so it can only be rolled back");
-            return Err(error.with_state(state::IN_FAILED_TRANSACTION));
+            return Err(error.with_state(sql_state::IN_FAILED_TRANSACTION));
         }
         check_not_too_many(parameters, statement.parameters())?;
         if let Some(open) = parameters.iter().position(|parameter| *parameter == Parameter::Open) {

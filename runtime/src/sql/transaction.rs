@@ -5,7 +5,7 @@ use weir_actors::Account;
 use super::interrupt::Interrupt;
 use super::{Outcome, Session, Variables, Writes};
 use crate::turns::Turn;
-use crate::{Error, ErrorKind, Result, state};
+use crate::{Error, ErrorKind, Result, sql_state};
 
 const MAX_SAVEPOINTS: usize = 1_000;
 
@@ -124,7 +124,9 @@ impl Session {
         self.check_in_block(if keeps_writes { "release" } else { "rollback to" })?;
         let transaction = &mut self.transaction;
         let Some(place) = transaction.savepoints.iter().rposition(|(known, ..)| known == name) else {
-            return Err(Error::invalid(format!("there is no savepoint `{name}`")).with_state(state::INVALID_SAVEPOINT));
+            return Err(
+                Error::invalid(format!("there is no savepoint `{name}`")).with_state(sql_state::INVALID_SAVEPOINT)
+            );
         };
         if keeps_writes {
             transaction.savepoints.truncate(place);
@@ -158,7 +160,7 @@ impl Session {
     pub(super) fn check_not_read_only(&self) -> Result<()> {
         let is_said = self.variables.has("transaction_read_only");
         if self.variables.is_on(if is_said { "transaction_read_only" } else { "default_transaction_read_only" }) {
-            return Err(Error::invalid("the transaction is read-only").with_state(state::READ_ONLY_TRANSACTION));
+            return Err(Error::invalid("the transaction is read-only").with_state(sql_state::READ_ONLY_TRANSACTION));
         }
         Ok(())
     }
@@ -170,13 +172,13 @@ impl Session {
         }
         let error = Error::invalid(format!("{what} cannot be rolled back, so it cannot be part of a transaction"));
         let help = "commit first; in a driver, turn autocommit on";
-        Err(error.with_help(Some(help.into())).with_state(state::ACTIVE_TRANSACTION))
+        Err(error.with_help(Some(help.into())).with_state(sql_state::ACTIVE_TRANSACTION))
     }
 
     fn check_in_block(&self, what: &str) -> Result<()> {
         if self.transaction.state != TransactionState::Idle {
             return Ok(());
         }
-        Err(Error::invalid(format!("`{what}` needs a transaction")).with_state(state::NO_ACTIVE_TRANSACTION))
+        Err(Error::invalid(format!("`{what}` needs a transaction")).with_state(sql_state::NO_ACTIVE_TRANSACTION))
     }
 }

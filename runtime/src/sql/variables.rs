@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Error, Result, state};
+use crate::{Error, Result, sql_state};
 
 /// The release of PostgreSQL whose catalogs are shown.
 const SERVER_VERSION: &str = concat!("15.0 (Weir ", env!("CARGO_PKG_VERSION"), ")");
@@ -175,7 +175,7 @@ fn find(name: &str) -> Result<&'static (&'static str, &'static str, Takes)> {
     let name = if name.eq_ignore_ascii_case("implicit_flush") { "rw_implicit_flush" } else { name };
     SETTINGS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
         let error = Error::invalid(format!("unknown setting `{}`", &name[..name.floor_char_boundary(100)]));
-        error.with_help(Some("`show all` lists the settings".into())).with_state(state::UNDEFINED_OBJECT)
+        error.with_help(Some("`show all` lists the settings".into())).with_state(sql_state::UNDEFINED_OBJECT)
     })
 }
 
@@ -210,7 +210,7 @@ impl Takes {
             Self::Path => "it must have `public`, which is where all relations are".into(),
         };
         let message = format!("`{name}` cannot be {:?}: {allowed}", &value[..value.floor_char_boundary(100)]);
-        Error::invalid(message).with_state(state::INVALID_PARAMETER_VALUE)
+        Error::invalid(message).with_state(sql_state::INVALID_PARAMETER_VALUE)
     }
 }
 

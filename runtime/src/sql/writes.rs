@@ -10,7 +10,7 @@ use weir_snapshot::{Chunk, Epoch, Key};
 use crate::coordinator::{Event, PendingWrite};
 use crate::turns::Turn;
 use crate::write::check_limits;
-use crate::{Error, Result, Runtime, state};
+use crate::{Error, Result, Runtime, sql_state};
 
 #[derive(Clone, Default)]
 pub(crate) struct Writes {
@@ -47,7 +47,7 @@ impl Writes {
                 && let Some(row) = (0..values.len()).find(|row| values.is_null(*row))
             {
                 let message = format!("{}: column `{}`: a value is required, but it is null", place(row), column.name);
-                return Err(Error::invalid(message).with_state(state::NOT_NULL_VIOLATION));
+                return Err(Error::invalid(message).with_state(sql_state::NOT_NULL_VIOLATION));
             }
         }
         self.push(table, rows, place)
@@ -114,7 +114,7 @@ impl Staged {
         };
         let conflict = || {
             let message = format!("another write has changed rows of `{}` that this transaction changes", job.name);
-            Error::conflict(message).with_help(Some("run it again".into())).with_state(state::SERIALIZATION_FAILURE)
+            Error::conflict(message).with_help(Some("run it again".into())).with_state(sql_state::SERIALIZATION_FAILURE)
         };
         if *first >= committed.epoch() {
             return Ok(());

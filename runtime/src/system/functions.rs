@@ -7,7 +7,9 @@ use weir_graph::logic::{Function, Scalar, Signature};
 use weir_graph::value::{from_text, to_text};
 
 use super::types::{self, KNOWN};
-use super::{OWNER, SCHEMAS, System, quoted};
+use weir_graph::sql::quoted_if_needed;
+
+use super::{OWNER, SCHEMAS, System};
 
 /// The arguments of one call, of which the first is not NULL.
 struct Call<'a> {
@@ -32,7 +34,7 @@ const FUNCTIONS: &[(&str, &str, Body)] = &[
         Some(if call.text() == "t" { "{pg_catalog,public}" } else { "{public}" }.into())
     }),
     ("current_setting!|pg_setting_or_null", "(text) returns text", |call| call.setting(call.text())),
-    ("quote_ident", "(text) returns text", |call| Some(quoted(call.text()))),
+    ("quote_ident", "(text) returns text", |call| Some(quoted_if_needed(call.text()))),
     ("format_type", "(bigint, bigint) returns text", |call| types::spell(call.oid(), call.number(1).unwrap_or(-1))),
     ("pg_get_userbyid", "(bigint) returns text", |call| {
         (call.oid() == OWNER).then(|| call.system.variables.user().into())
@@ -61,7 +63,7 @@ const FUNCTIONS: &[(&str, &str, Body)] = &[
     }),
     ("pg_get_indexdef", "(bigint, bigint) returns text", |call| match usize::try_from(call.number(1)?).ok()? {
         0 => call.system.index_definition(call.oid()),
-        number => call.system.key(call.oid())?.1.get(number - 1).map(|name| quoted(name)),
+        number => call.system.key(call.oid())?.1.get(number - 1).map(|name| quoted_if_needed(name)),
     }),
     ("pg_table_size|pg_relation_size|pg_total_relation_size", "(text) returns bigint", |call| {
         Some(call.system.relations.get(&call.relation()?).map_or(0, |relation| relation.bytes).to_string())
@@ -79,7 +81,7 @@ const FUNCTIONS: &[(&str, &str, Body)] = &[
     ("regclassout", "(bigint) returns text", |call| {
         let relation = call.system.relations.get(&call.oid()).map(|relation| relation.job.name.clone());
         let name = relation.or_else(|| Some(call.system.key(call.oid())?.0.key_name()));
-        Some(name.map_or_else(|| call.text().into(), |name| quoted(&name)))
+        Some(name.map_or_else(|| call.text().into(), |name| quoted_if_needed(&name)))
     }),
     ("regtypein!|to_regtype", "(text) returns bigint", |call| {
         let name = call.text().trim().trim_start_matches("pg_catalog.").to_lowercase();

@@ -114,10 +114,3 @@ pub(crate) fn rows_of<'a>(
     };
     Ok(Chunk::from_columns(columns.iter().enumerate().map(values).collect::<Result<_>>()?, vec![1; rows.len()]))
 }
-
-/// A name as SQL, in quotes if it needs them.
-fn quoted(name: &str) -> String {
-    let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '_';
-    let is_plain = name.chars().all(is_plain) && name.starts_with(|first: char| !first.is_ascii_digit());
-    if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
-}

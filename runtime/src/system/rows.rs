@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::types::{KNOWN, Known, known_as};
-use super::{Relation, SCHEMAS, System, TypeId, quoted};
+use weir_graph::sql::quoted_if_needed;
+
+use super::{Relation, SCHEMAS, System, TypeId};
 use crate::{Column, Kind, Type};
 
 /// The access method of a primary key, which is found by its hash.
@@ -92,12 +94,12 @@ impl System {
     }
 
     pub(super) fn key_columns(&self, oid: u64) -> Option<String> {
-        Some(self.key(oid)?.1.into_iter().map(quoted).collect::<Vec<_>>().join(", "))
+        Some(self.key(oid)?.1.into_iter().map(quoted_if_needed).collect::<Vec<_>>().join(", "))
     }
 
     pub(super) fn index_definition(&self, oid: u64) -> Option<String> {
         let (relation, columns) = (self.key(oid)?.0, self.key_columns(oid)?);
-        let (index, table) = (quoted(&relation.key_name()), quoted(&relation.job.name));
+        let (index, table) = (quoted_if_needed(&relation.key_name()), quoted_if_needed(&relation.job.name));
         Some(format!("CREATE UNIQUE INDEX {index} ON public.{table} USING hash ({columns})"))
     }
 }

@@ -235,6 +235,6 @@ fn bad_wiring_is_refused_at_its_place() {
     ] {
         refused(check(&view), ErrorKind::Invalid, &words);
     }
-    let plan = check(&wired("v", "steps", "['t']", "['k']")).unwrap().pop().unwrap().plan;
+    let plan = check(&wired("v", "steps", "['t']", "['k']")).unwrap().pop().unwrap().to_string();
     assert!(plan.contains("hashed by k") && plan.contains("operator steps version 1"), "{plan}");
 }

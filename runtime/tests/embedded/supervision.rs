@@ -33,6 +33,16 @@ async fn a_stuck_source_passes_barriers_until_its_record_is_skipped() {
 }
 
 #[tokio::test]
+async fn a_mirror_with_a_bad_record_stays_failed_while_it_is_tried_again() {
+    let (project, weir) = with_file("k,w\n1,oops\n", &[SOURCE, "mode = 'replace'"]).await;
+    until_state(&weir, "s", State::Failed).await;
+    // An empty file is given two seconds, in case it is being written.
+    std::fs::write(project.path("s.csv"), "").unwrap();
+    assert_eq!(until(&weir, "s", |job| job.waiting_on.is_some()).await.state, State::Failed);
+    until_state(&weir, "s", State::Live).await;
+}
+
+#[tokio::test]
 async fn a_broken_sink_holds_nothing_up_and_recovers() {
     let project = Project::new();
     std::fs::write(project.path("out"), "a file where its folder should be").unwrap();

@@ -71,6 +71,8 @@ impl Request<'_> {
             Some("its rebuild goes on".into())
         } else if !added.is_empty() {
             Some(format!("it gains {}", crate::error::listed(added.iter().map(|column| &column.name))))
+        } else if let Some(input) = self.reshaped_input(latest) {
+            Some(format!("the columns of `{input}` change, so it fails until it is reset"))
         } else {
             (before.owner != latest.owner).then(|| "the graph file takes it over".into())
         };

@@ -49,6 +49,13 @@ impl Request<'_> {
         (!remains && !can_follow).then(|| format!("the `{}` that it read is gone", input.name))
     }
 
+    /// The relation that a sink reads, if another job with other columns is to have its name.
+    pub(super) fn reshaped_input<'j>(&self, job: &'j Job) -> Option<&'j str> {
+        let input = job.inputs.first().filter(|_| job.kind() == Kind::Sink)?;
+        let latest = &self.new.jobs[self.latest.get(&input.name)?];
+        (latest.id != input.id && !shape::same_columns(&latest.schema, &job.schema)).then_some(&input.name)
+    }
+
     /// Keeps a sink's input, as a retired job if nothing else does.
     fn hold(&mut self, input: &Input) {
         if !self.new.jobs.contains_key(&input.id) {

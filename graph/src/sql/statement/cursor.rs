@@ -275,5 +275,5 @@ pub(super) fn is_word(token: &Token, expected: &str) -> bool {
 
 /// A name as SQL that means the same.
 pub(super) fn written(name: &Name) -> String {
-    if name.is_quoted { format!("\"{}\"", name.text.replace('"', "\"\"")) } else { name.text.clone() }
+    if name.is_quoted { crate::sql::quoted(&name.text) } else { name.text.clone() }
 }

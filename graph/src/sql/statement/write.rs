@@ -21,7 +21,7 @@ impl Target {
         let is_bare_alias = matches!(cursor.peek(), Some(Token::Word(_)))
             && next.is_some_and(|next| !next.iter().any(|word| cursor.is_at(word)));
         let alias = if cursor.take("as") || is_bare_alias { cursor.name("an alias")? } else { table.clone() };
-        Ok(Self { alias: format!("\"{}\"", alias.text.replace('"', "\"\"")), table })
+        Ok(Self { alias: crate::sql::quoted(&alias.text), table })
     }
 
     /// A query of its rows, and then of `more` columns.

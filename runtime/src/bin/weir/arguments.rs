@@ -38,7 +38,7 @@ pub enum Command {
     Status(Status),
     /// Print a relation's changes as they commit
     Tail(Tail),
-    /// Pause, resume, pace or reset a job of the running graph
+    /// Pause, resume or reset a job of the running graph, skip a record, or set a rate limit
     Job(Job),
     /// Check a graph file, and write nothing
     Validate(Validate),

@@ -18,7 +18,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use weir_actors::{Committed, News, Order, Report};
 use weir_graph::{Job, JobId, Settings};
-use weir_snapshot::{Edits, Epoch, Time, Weight};
+use weir_snapshot::{Edits, Effort, Epoch, Time};
 
 use self::jobs::JobState;
 pub(crate) use self::writes::PendingWrite;
@@ -46,7 +46,7 @@ pub(crate) enum Event {
     /// Take no more writes, and read no more from sources.
     Close,
     Report(Report),
-    Compacted(Weight, Edits),
+    Compacted(Effort, Edits),
     /// Something stored has outlived its retention.
     Expired,
     Committed(Arc<Committed>),
@@ -120,7 +120,7 @@ pub(crate) struct Protocol {
     /// Who waits for each of these epochs to be committed.
     flushes: Vec<(Epoch, Reply<Epoch>)>,
     /// What compaction has written, for the next commit.
-    compaction: Vec<(Weight, Edits)>,
+    compaction: Vec<(Effort, Edits)>,
     /// When to commit even if no job has anything to.
     tidy_at: Option<Instant>,
     committing: Option<Committing>,
@@ -207,8 +207,8 @@ impl Protocol {
             Event::Skip(job, reply) => self.actions.push(Action::Order(job, Order::Skip(reply))),
             Event::Close => self.life = Life::Closing,
             Event::Report(report) => self.hear(report, now),
-            Event::Compacted(weight, edits) => {
-                self.compaction.push((weight, edits));
+            Event::Compacted(effort, edits) => {
+                self.compaction.push((effort, edits));
                 self.tidy_at.get_or_insert(now.instant + COMPACTION_DELAY);
             }
             Event::Expired => self.tidy_at = Some(now.instant),

@@ -9,7 +9,6 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
-use weir::postgres::Port;
 use weir::{ErrorKind, Settings};
 
 use super::raw::{Raw, tags};
@@ -54,9 +53,7 @@ async fn the_token_is_the_password_with_tls_or_without() {
 
 #[tokio::test]
 async fn bad_tls_files_are_named() {
-    let bind = async |cert, key| {
-        Port::bind(&Settings::default().postgres_listen("127.0.0.1:0").tls_cert(cert).tls_key(key)).await.map(drop)
-    };
+    let bind = async |cert, key| super::bind(Settings::default().tls_cert(cert).tls_key(key)).await.map(drop);
     refused(bind("none.pem", KEY).await, ErrorKind::Invalid, &["tls_cert", "none.pem"]);
     refused(bind(KEY, KEY).await, ErrorKind::Invalid, &["tls_cert", "no certificate"]);
     refused(bind(CERT, CERT).await, ErrorKind::Invalid, &["tls_key", "no private key"]);

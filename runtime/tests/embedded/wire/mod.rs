@@ -28,6 +28,11 @@ struct Served {
     _project: Project,
 }
 
+async fn bind(settings: Settings) -> weir::Result<Port> {
+    let graph = weir::Graph::builder().settings(settings.postgres_listen("127.0.0.1:0")).build()?;
+    Ok(Port::bind(&graph).await?.unwrap())
+}
+
 impl Served {
     async fn start(sections: &[&str]) -> Self {
         Self::start_with(sections, Settings::default()).await
@@ -35,7 +40,7 @@ impl Served {
 
     async fn start_with(sections: &[&str], settings: Settings) -> Self {
         let (project, weir) = Project::start(sections).await;
-        let port = Port::bind(&settings.postgres_listen("127.0.0.1:0")).await.unwrap().unwrap();
+        let port = bind(settings).await.unwrap();
         Self { address: port.address(), server: port.serve(&weir), weir, _project: project }
     }
 

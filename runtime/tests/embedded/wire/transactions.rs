@@ -120,7 +120,7 @@ async fn a_statement_that_is_dropped_fails_its_transaction() {
         panic!()
     };
     session.execute(insert, &[], Then::More).await.unwrap();
-    assert!(session.run(std::slice::from_ref(endless), &[], 100).now_or_never().is_none());
+    assert!(session.run_parsed(std::slice::from_ref(endless), &[], 100).now_or_never().is_none());
     session.finish().await.unwrap();
     assert_eq!(ask(&served.connect().await, "select count(*) from t").await, ["0"]);
 }

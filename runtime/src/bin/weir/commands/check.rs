@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use weir::{Explained, Graph, Kind};
+use weir::{Graph, Kind, Outline};
 
 use super::column_list;
 use crate::failure::{Failure, Result};
@@ -54,21 +54,20 @@ enum Format {
 
 impl Explain {
     pub fn execute(self) -> Result {
-        let outline =
-            || weir::outline(&Graph::from_file(&self.file)?).map_err(|error| Failure::from(error).of_applying());
+        let jobs = check(&self.file)?;
         terminal::print(match self.format {
-            Format::Text => check(&self.file)?.iter().map(explain).collect::<Vec<_>>().join("\n"),
-            Format::Mermaid => diagram::mermaid(&outline()?),
-            Format::Dot => diagram::dot(&outline()?),
+            Format::Text => jobs.iter().map(explain).collect::<Vec<_>>().join("\n"),
+            Format::Mermaid => diagram::mermaid(&jobs),
+            Format::Dot => diagram::dot(&jobs),
         })
     }
 }
 
-fn check(file: &Path) -> Result<Vec<Explained>> {
+fn check(file: &Path) -> Result<Vec<Outline>> {
     weir::check(&Graph::from_file(file)?).map_err(|error| Failure::from(error).of_applying())
 }
 
-fn explain(job: &Explained) -> String {
+fn explain(job: &Outline) -> String {
     let mut text = format!("{} {}\n", job.kind, job.name);
     if !job.inputs.is_empty() {
         _ = writeln!(text, "  reads: {}", job.inputs.join(", "));
@@ -76,6 +75,6 @@ fn explain(job: &Explained) -> String {
     if !job.columns.is_empty() {
         _ = writeln!(text, "  columns{}: {}", if job.inferred { " (inferred)" } else { "" }, column_list(&job.columns));
     }
-    text.extend(job.plan.lines().map(|line| format!("  {line}\n")));
+    text.extend(job.to_string().lines().map(|line| format!("  {line}\n")));
     text
 }

@@ -29,13 +29,13 @@ enum Command {
     Resume,
     /// Pass the one record that a source is stuck on
     Skip,
-    /// Rebuild a view, reread a source or resend a sink
+    /// Rebuild a view, reread a source, or have a sink send all its rows again
     Reset {
         /// Let this view lose the rows that `retain` has trimmed from its input; can be repeated
         #[arg(long, value_name = "NAME")]
         allow_drop: Vec<String>,
     },
-    /// Set the pace of its backfill
+    /// Set the rate limit of its backfill
     Rate {
         /// Rows a second, 0 to hold the scan, or `unlimited`
         #[arg(value_parser = parse_rate)]
@@ -59,15 +59,23 @@ impl Job {
         let client = Client::require(&self.target.file, &graph, &data_dir)?;
         let path = format!("/api/v1/jobs/{}", segment(&self.name));
         let post = |command: &str| client.call(Method::POST, &format!("{path}/{command}"), Some(&json!({})));
-        let job: JobStatus = match self.command {
+        let job: JobStatus = match &self.command {
             Command::Pause => post("pause"),
             Command::Resume => post("resume"),
             Command::Skip => post("skip"),
             Command::Reset { allow_drop } => post(&format!("reset?allow_drop={}", segment(&allow_drop.join(",")))),
             Command::Rate { rate } => client.call(Method::PATCH, &path, Some(&json!({ "rate_limit": rate.0 }))),
         }?;
-        let scan = job.replacement.as_deref().unwrap_or(&job).backfill.as_ref();
-        let scan = scan.map(|scan| format!(", scanned {}", jobs::describe_scan(scan))).unwrap_or_default();
-        terminal::print(format!("{} `{}`: {}{scan}\n", job.kind, escape(&job.name), job.state))
+        let new = job.replacement.as_deref();
+        if matches!(self.command, Command::Rate { .. }) && new.unwrap_or(&job).backfill.is_none() {
+            terminal::tell("it has no scan in progress, so the rate changes nothing\n");
+        }
+        let new = new.map(|new| format!("; the new one: {}", describe(new))).unwrap_or_default();
+        terminal::print(format!("{} `{}`: {}{new}\n", job.kind, escape(&job.name), describe(&job)))
     }
+}
+
+fn describe(job: &JobStatus) -> String {
+    let scan = job.backfill.as_ref().map(|scan| format!(", scanned {}", jobs::describe_scan(scan)));
+    format!("{}{}", job.state, scan.unwrap_or_default())
 }

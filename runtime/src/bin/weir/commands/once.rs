@@ -44,7 +44,7 @@ pub async fn catch_up(runtime: &Runtime, graph: &Graph) -> Result<Summary> {
 }
 
 fn is_stdout_sink(job: &Definition) -> bool {
-    matches!(job, Definition::Sink(sink) if matches!(sink.connector, SinkConnector::Stdout { .. }))
+    matches!(job, Definition::Sink(sink) if matches!(sink.connector, SinkConnector::Stdout(_)))
 }
 
 async fn describe(runtime: &Runtime, view: &JobStatus) -> Result<String> {

@@ -8,7 +8,8 @@ use weir::sql::{Effect, Reply, Statement};
 
 use crate::arguments::Target;
 use crate::client::Client;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+use crate::terminal::diagnostic::Excerpt;
 use crate::terminal::{self, counted, table};
 
 const CELL_CHARS: usize = 1_000;
@@ -38,7 +39,7 @@ enum Format {
 impl Query {
     pub async fn execute(self) -> Result {
         let (graph, data_dir) = self.target.load()?;
-        let statements = Statement::parse(&self.sql)?;
+        let statements = Statement::parse(&self.sql).map_err(|error| self.in_sql(error))?;
         let is_reading = statements.iter().all(|statement| statement.effect() == Effect::None);
         // Only the running process knows what its jobs are doing.
         let client = match is_reading {
@@ -53,9 +54,22 @@ impl Query {
                 Reply::from_json(reply.get())?
             }
             // The store itself needs no token, and has none of the limits of a query over HTTP.
-            None => data_dir.read().await?.session().run(&statements, &[], usize::MAX).await?,
+            None => {
+                let mut session = data_dir.read().await?.session();
+                session.run(&self.sql, &[]).await.map_err(|error| self.in_sql(error))?
+            }
         };
         self.print(&reply)
+    }
+
+    /// The failure, with the place in the SQL if the error has one.
+    fn in_sql(&self, error: weir::Error) -> Failure {
+        let excerpt = error.position().and_then(|(line, column)| {
+            let above: usize = self.sql.split_inclusive('\n').take(line - 1).map(str::len).sum();
+            let start = above + self.sql[above..].char_indices().nth(column - 1)?.0;
+            Some(Excerpt::new("SQL", &self.sql, start..start + 1))
+        });
+        Failure::from(error.clone()).detailed(error.help(), excerpt)
     }
 
     fn print(&self, reply: &Reply) -> Result {

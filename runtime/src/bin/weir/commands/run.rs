@@ -90,35 +90,21 @@ impl Run {
     }
 
     async fn start(&self, graph: &Graph, data_dir: &DataDir) -> Result<Process> {
-        let mut settings = graph.runtime.clone();
-        if !self.once {
-            settings.listen.get_or_insert_with(|| DEFAULT_LISTEN.into());
+        // A second run should hear of the first, and not of its port. On S3 it takes over.
+        if let (false, Ok(Some(Running { pid, .. }))) = (data_dir.is_remote, Running::find(data_dir)) {
+            return Err(Failure::failed(format!("{data_dir} is locked by another Weir process, with the id {pid}")));
         }
-        // A folder comes before the port, so that a second run hears of the lock and not of a port in use. But to open
-        // a store on S3 stops the first run, which one that cannot even listen must not do.
-        let bind = async || {
-            let folder = &graph.base_dir;
-            Ok::<_, weir::Error>((
-                Ports::bind_in(&settings, folder).await?,
-                postgres::Port::bind_in(&settings, folder).await?,
-            ))
-        };
-        let early = if data_dir.is_remote { Some(bind().await?) } else { None };
+        let mut served = graph.clone();
+        if !self.once {
+            served.runtime.listen.get_or_insert_with(|| DEFAULT_LISTEN.into());
+        }
+        // Opening applies the file, and on S3 stops the first run. One that cannot even listen must do neither.
+        let (ports, postgres) = (Ports::bind(&served).await?, postgres::Port::bind(&served).await?);
         let builder = Runtime::builder(graph.clone()).data_dir(&data_dir.path).allow_drop(&self.allow_drop);
         let runtime = builder.once(self.once).open().await.map_err(|error| Failure::from(error).of_applying())?;
-        log_fates(&runtime, graph, runtime.fates()).await;
+        log_inferred(&runtime, graph, runtime.fates()).await;
 
-        let bound = match early {
-            Some(ports) => Ok(ports),
-            None => bind().await,
-        };
-        let (ports, postgres) = match bound {
-            Ok(ports) => ports,
-            Err(error) => {
-                _ = runtime.shutdown().await;
-                return Err(error.into());
-            }
-        };
+        let settings = &served.runtime;
         let status = runtime.status().await;
         let running = Running::new(status.history_id, &graph.runtime, &ports);
         // On a full disk it is better to serve reads unannounced than not to start.
@@ -163,7 +149,7 @@ impl Run {
             let file = self.target.file.display();
             match applied.await {
                 Ok((graph, fates)) => {
-                    log_fates(&process.runtime, &graph, &fates).await;
+                    log_inferred(&process.runtime, &graph, &fates).await;
                     process.running.warn_of_changes(&graph.runtime);
                     if graph.runtime.token != started_with.token || graph.runtime.data_dir != started_with.data_dir {
                         warn!("`token` or `data_dir` has changed, which takes effect at the next start");
@@ -190,10 +176,9 @@ impl Process {
     }
 }
 
-/// Logs what has changed, and the columns that were found for new sources that declare none.
-async fn log_fates(runtime: &Runtime, graph: &Graph, fates: &[Fate]) {
-    for fate in fates.iter().filter(|fate| fate.action != Action::Keep) {
-        info!("{}", escape(&fate.to_string()));
+/// Logs the columns that were found for new sources that declare none.
+async fn log_inferred(runtime: &Runtime, graph: &Graph, fates: &[Fate]) {
+    for fate in fates {
         if matches!(fate.action, Action::Create | Action::Replace)
             && matches!(graph.jobs.get(&fate.name), Some(Definition::Source(source)) if source.columns.is_none())
             && let Ok(answer) = runtime.query(format!("select * from {} limit 0", quoted(&fate.name))).run().await

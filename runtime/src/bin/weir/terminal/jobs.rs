@@ -27,7 +27,11 @@ pub fn draw(status: &Status, earlier: Option<(&Status, Duration)>) -> String {
         let new_before = before.and_then(|before| before.replacement.as_deref());
         let replacement = job.replacement.as_deref().map(|new| (format!("{} (new)", job.name), new, new_before));
         for (name, job, before) in [(job.name.clone(), job, before)].into_iter().chain(replacement) {
-            for (label, note) in [("error", &job.error), ("waiting on", &job.waiting_on)] {
+            let (error, help) = match job.error.as_deref().and_then(|error| error.rsplit_once("\nhelp: ")) {
+                Some((error, help)) => (Some(error), Some(help)),
+                None => (job.error.as_deref(), None),
+            };
+            for (label, note) in [("error", error), ("help", help), ("waiting on", job.waiting_on.as_deref())] {
                 if let Some(note) = note {
                     _ = writeln!(notes, "{}: {label}: {}", escape(&name), clip(&escape(note), NOTE_CHARS));
                 }

@@ -1,5 +1,7 @@
 //! `weir init`
 
+mod kinds;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
@@ -16,7 +18,7 @@ const NULLS: [&str; 7] = ["NA", "N/A", "#N/A", "NULL", "null", "None", "\\N"];
 
 #[derive(Args)]
 pub struct Init {
-    /// Files, folders or globs, each to be a source. Save the output in the current folder, since its paths start there
+    /// Files, folders or globs, each to be a source, or one for each kind of file in a folder. Save the output in the current folder, since its paths start there
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<String>,
 }
@@ -28,9 +30,12 @@ impl Init {
             let numbered = |number| if number == 1 { stem.to_owned() } else { format!("{stem}_{number}") };
             (1..=usize::MAX).map(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
         };
-        let names: Vec<_> = self.paths.iter().map(|path| claim(&stem(path))).collect();
-        for (name, path) in names.iter().zip(&self.paths) {
-            let (files, columns) = describe(name, FileSource::new(path.replace("${", "$${")))?;
+        let columns_of =
+            |path: &str| Some(infer("files", &files_at(path)).ok()?.into_iter().map(|column| column.name).collect());
+        let paths: Vec<_> = self.paths.iter().flat_map(|path| kinds::split(path, columns_of)).collect();
+        let names: Vec<_> = paths.iter().map(|path| claim(&stem(path))).collect();
+        for (name, path) in names.iter().zip(&paths) {
+            let (files, columns) = describe(name, files_at(path))?;
             _ = writeln!(text, "[sources.{name}]\ntype = \"file\"\npath = {}", string(files.path.as_str()));
             files.format.iter().for_each(|format| _ = writeln!(text, "format = \"{format}\""));
             if files.format == Some(Format::DebeziumJson) {
@@ -51,18 +56,25 @@ impl Init {
                 columns.iter().map(line).map(|line| format!("  {}", &line[1..line.len() - 1])).collect();
             _ = writeln!(text, "columns = \"\"\"\n{}\n\"\"\"\n", lines.join(",\n").replace("${", "$${"));
         }
-        let sql = string(&format!("select count(*) as n from {}", quoted(&names[0])));
+        // In such a string, SQL's own quotes need no escapes.
+        let sql = format!("'''\nselect count(*) as n from {}\n'''", quoted(&names[0]));
         _ = writeln!(text, "[views.{}]\nsql = {sql}", claim(&format!("{}_count", names[0])));
         terminal::print(text)
     }
 }
 
+fn files_at(path: &str) -> FileSource {
+    FileSource::new(path.replace("${", "$${"))
+}
+
+fn infer(name: &str, files: &FileSource) -> weir::Result<Vec<Column>> {
+    let graph = Graph::builder().source(name, Source::new(files.clone())).build()?;
+    Ok(weir::check(&graph)?.swap_remove(0).columns)
+}
+
 /// The settings that read some files best, and their columns.
 fn describe(name: &str, mut files: FileSource) -> Result<(FileSource, Vec<Column>)> {
-    let infer = |files: &FileSource| -> weir::Result<Vec<Column>> {
-        let graph = Graph::builder().source(name, Source::new(files.clone())).build()?;
-        Ok(weir::check(&graph)?.swap_remove(0).columns)
-    };
+    let infer = |files: &FileSource| infer(name, files);
     let first = infer(&files);
     let mut columns = first
         .or_else(|error: weir::Error| {
