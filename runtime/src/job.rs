@@ -159,7 +159,7 @@ impl Job {
         let change = move |catalog: &Catalog, _| {
             let job = find(catalog, &name)?;
             if !kinds.contains(&job.kind()) {
-                return Err(Error::invalid(format!(
+                return Err(Error::conflict(format!(
                     "`{name}` is a {kind}, and no {kind} {ability}",
                     kind = job.kind()
                 )));

@@ -176,7 +176,7 @@ impl<'a> Parser<'a> {
         if matches!(ty, Type::Time | Type::Timestamp) && !self.take_words("without time zone") {
             match (&ty, self.take_words("with time zone")) {
                 (Type::Timestamp, true) => return Ok(Type::Timestamptz),
-                (_, true) => return Err(self.error_at(start, "type `time with time zone` is not supported yet")),
+                (_, true) => return Err(self.error_at(start, "type `time with time zone` is not supported")),
                 (_, false) => {}
             }
         }
@@ -311,7 +311,7 @@ mod tests {
             ("a decimal(39,2)", "from 1 to 38"),
             ("a decimal(2,3)", "scale"),
             ("a int(4)", "does not take"),
-            ("a uuid", "not supported yet"),
+            ("a uuid", "not supported"),
             ("a int[][]", "more than one dimension"),
             ("a int[", "expected `]`"),
             ("a int default 1", "found `default`"),

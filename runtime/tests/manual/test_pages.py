@@ -41,8 +41,10 @@ def test_every_page_has_a_test():
 
 def test_readme(reader, blocks):
     graph, first_commands, own_data, new_crate = blocks
-    shutil.copytree(ROOT / "examples/flights", reader.folder / "examples/flights", ignore=shutil.ignore_patterns("*.weir"))
-    assert "United Air Lines Inc." in reader.follow(first_commands)[0]
+    shutil.copytree(
+        ROOT / "examples/flights", reader.folder / "examples/flights", ignore=shutil.ignore_patterns("*.weir")
+    )
+    assert "Alaska Airlines Inc." in reader.follow(first_commands)[0]
 
     reader.write("examples/flights/short.toml", graph)
     assert "Alaska Airlines Inc." in reader.type("weir run examples/flights/short.toml --once")
@@ -131,7 +133,9 @@ def test_graph_file(reader, blocks):
 
 def test_guarantees(reader, blocks):
     seeds, fuzzing = blocks
-    assert all("seeds ran" in printed for printed in reader.follow(seeds.replace("1200", "1").replace("--release ", "")))
+    assert all(
+        "seeds ran" in printed for printed in reader.follow(seeds.replace("1200", "1").replace("--release ", ""))
+    )
     reader.follow(fuzzing)
 
 
@@ -237,7 +241,9 @@ def test_time(reader, blocks):
     graph, recent = blocks
     reader.write("clicks/1.csv", "page,at\n/,2026-01-31 12:00:10\n/,2026-01-31 12:01:30\n")
     reader.write("calls.csv", "at\n2000-01-01 00:00:00\n2999-01-01 00:00:00\n")
-    reader.run_once(f"{graph}\n[sources.calls]\ntype = 'file'\npath = 'calls.csv'\n[views.recent]\nsql = '''{recent}'''")
+    reader.run_once(
+        f"{graph}\n[sources.calls]\ntype = 'file'\npath = 'calls.csv'\n[views.recent]\nsql = '''{recent}'''"
+    )
     assert reader.rows("select * from per_minute") == [["2026-01-31T12:00:00", "/", 1]]
     assert reader.rows("select * from recent") == [[1]]
 

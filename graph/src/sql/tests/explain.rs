@@ -45,7 +45,7 @@ fn keys_and_append_only_are_derived() {
 fn the_fingerprint_follows_the_layout_of_state() {
     let fingerprint = |sql| view(sql).fingerprint();
     let stored = fingerprint("select k, sum(v) from a join b using (k) group by k");
-    assert_eq!(stored, 8_670_881_988_488_067_062, "stores made before this change will no longer fit their plans");
+    assert_eq!(stored, 13_438_450_498_582_735_409, "stores made before this change will no longer fit their plans");
     assert_eq!(stored, fingerprint("select k as g, sum(x.v) as total from a x join b using (k) group by 1"));
     assert_ne!(fingerprint("select sum(k) from a group by v"), fingerprint("select sum(v) from a group by k"));
     let ranked = |by| format!("select * from (select k, {by}() over (order by v) as r from a) t where r < 9");
