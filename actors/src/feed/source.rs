@@ -120,6 +120,8 @@ impl SourceFeed<'_> {
             input
         });
         let waiting_on = match input {
+            // So far it has only tried again.
+            Ok(Input::Batch(batch)) if self.failures > 0 && is_empty(&batch) => return Ok(()),
             Ok(Input::Batch(batch)) => {
                 if let Some(stuck) = self.send(*batch).await {
                     let Rejected { location, message, record } = &stuck.rejected;
@@ -266,4 +268,8 @@ impl SourceFeed<'_> {
             tracing::info!("source `{}` reads again", self.feed.incarnation.job.name);
         }
     }
+}
+
+fn is_empty(Batch { rows, rejected, offsets, stuck, .. }: &Batch) -> bool {
+    rows.is_empty() && rejected.is_empty() && offsets.is_empty() && stuck.is_none()
 }

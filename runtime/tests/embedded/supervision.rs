@@ -34,11 +34,14 @@ async fn a_stuck_source_passes_barriers_until_its_record_is_skipped() {
 
 #[tokio::test]
 async fn a_mirror_with_a_bad_record_stays_failed_while_it_is_tried_again() {
-    let (project, weir) = with_file("k,w\n1,oops\n", &[SOURCE, "mode = 'replace'"]).await;
+    let slow = [SOURCE, "mode = 'replace'\nrate_limit = 2"];
+    let (project, weir) = with_file("k,w\n1,1\n2,2\n3,3\n4,oops\n", &slow).await;
     until_state(&weir, "s", State::Failed).await;
-    // An empty file is given two seconds, in case it is being written.
-    std::fs::write(project.path("s.csv"), "").unwrap();
-    assert_eq!(until(&weir, "s", |job| job.waiting_on.is_some()).await.state, State::Failed);
+    // A try waits for the file to rest, and then reads it.
+    for is_waiting in [true, false] {
+        assert_eq!(until(&weir, "s", |job| job.waiting_on.is_some() == is_waiting).await.state, State::Failed);
+    }
+    std::fs::write(project.path("s.csv"), "k,w\n1,1\n").unwrap();
     until_state(&weir, "s", State::Live).await;
 }
 

@@ -50,7 +50,10 @@ def test_readme(reader, blocks):
     assert "Alaska Airlines Inc." in reader.type("weir run examples/flights/short.toml --once")
 
     reader.write("orders/january.csv", ORDERS)
-    assert '"id":1' in reader.follow(own_data)[-1]
+    *start, (tail, _) = commands(own_data)
+    reader.follow("\n".join(command for command, _ in start))
+    printed = reader.start(tail)
+    until("the rows came", lambda: '"id":1' in printed.read_text())
     reader.follow(new_crate)
 
 

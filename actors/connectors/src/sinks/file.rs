@@ -29,8 +29,8 @@ pub(crate) struct FileSink {
     sequence: u64,
     /// Tells what this sink stages from what an earlier one or a rival has staged under the same number.
     attempt: u64,
-    /// What others have staged and not published, each with its job and its number.
-    strays: Vec<((u64, u64), String)>,
+    /// What others have staged and not published, with its numbers.
+    strays: Vec<(u64, String)>,
     open: Option<Encoder<Box<dyn Unfinished>>>,
 }
 
@@ -108,10 +108,8 @@ impl FileSink {
             );
         }
         let numbered = |name: String| {
-            let mut parts = name.strip_prefix(".weir-")?.split(['-', '.']);
-            let (job, their_target, sequence) =
-                (parts.next()?.parse().ok()?, parts.next()?, parts.next()?.parse().ok()?);
-            (their_target == format!("{target:x}")).then_some(((job, sequence), name))
+            let number = name.strip_prefix(&sink.staged_prefix)?.split(['-', '.']).next()?.parse().ok()?;
+            Some((number, name))
         };
         sink.strays = names.into_iter().filter_map(numbered).collect();
         sink.discard_strays().with_context(|| sink.cannot_write())?;
@@ -128,10 +126,10 @@ impl FileSink {
     }
 
     /// A process that has been fenced may not know it yet, and what it finds staged may be its successor's. So a
-    /// stray goes only once the file of its number has been published, or its job has given way to a later one.
+    /// stray goes only once the file of its number has been published.
     fn discard_strays(&mut self) -> anyhow::Result<()> {
         self.strays
-            .extract_if(.., |(place, _)| *place < (self.job, self.sequence))
+            .extract_if(.., |(number, _)| *number < self.sequence)
             .try_for_each(|(_, name)| self.folder.remove(&name))
     }
 

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
@@ -93,6 +93,8 @@ impl Unfinished for LocalFile {
     fn finish(mut self: Box<Self>) -> anyhow::Result<()> {
         self.file.sync_all()?;
         sync_folder(&self.folder)?;
+        // Once a receipt names it, a file that is gone is taken to have been published.
+        ensure!(self.unfinished.as_deref().is_none_or(Path::exists), "a file was deleted while it was being written");
         self.unfinished = None;
         Ok(())
     }

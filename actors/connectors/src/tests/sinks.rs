@@ -128,12 +128,15 @@ fn what_is_never_published_does_not_gather() {
     };
     drop([begun(), begun()]);
     assert_eq!(files(), 0);
+}
 
-    begun().stage(1).unwrap();
-    assert_eq!(files(), 1);
-    let columns = [Column::new("n", Type::Int)];
-    let _after_a_reset = Files::open(&file, &columns, folder.path(), 1_000, None).unwrap();
-    assert_eq!(files(), 0);
+#[test]
+fn a_file_that_is_deleted_while_it_is_written_is_not_taken_for_sent() {
+    let folder = TempDir::new().unwrap();
+    let mut sink = open(&FileSink::new("out"), &folder, None).unwrap();
+    sink.write(&changes(Epoch(1), &numbers(&[1], &[1]))).unwrap();
+    fs::read_dir(folder.path().join("out")).unwrap().for_each(|file| fs::remove_file(file.unwrap().path()).unwrap());
+    assert_has(&format!("{:#}", sink.stage(1).unwrap_err()), "deleted while it was being written");
 }
 
 #[test]

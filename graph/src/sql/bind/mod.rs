@@ -128,8 +128,8 @@ pub(super) struct Binder<'a> {
     /// What is left of the part of `from` in hand. Only a `lateral` part can read it.
     siblings: Vec<Level>,
     subqueries: Subqueries,
-    /// How the subqueries are written, each way once.
-    wordings: Vec<&'a ast::Query>,
+    /// A number for each way in which a subquery is written, whatever its layout and letter case.
+    wordings: BTreeMap<String, usize>,
     /// What the other placeholders stand for.
     pending: BTreeMap<ColumnId, Pending>,
     /// Whether a query has read `now()`, so that its plan is good only once.
@@ -170,7 +170,7 @@ impl<'a> Binder<'a> {
             outer: Vec::new(),
             siblings: Vec::new(),
             subqueries: Subqueries::new(),
-            wordings: Vec::new(),
+            wordings: BTreeMap::new(),
             pending: BTreeMap::new(),
             is_timed: false,
             clock: None,

@@ -75,10 +75,8 @@ impl<'a> Binder<'a> {
         let parameters = self.outer.pop().map(|level| level.parameters).unwrap_or_default();
         let read = |Parameter { id, place, location }| (id, context.read(place, location));
         let (parameters, arguments) = parameters.into_iter().map(read).unzip();
-        let wording = self.wordings.iter().position(|known| *known == query).unwrap_or_else(|| {
-            self.wordings.push(query);
-            self.wordings.len() - 1
-        });
+        let (text, next) = (query.to_string(), self.wordings.len());
+        let wording = *self.wordings.entry(crate::sql::normalize(&text).unwrap_or(text)).or_insert(next);
         Ok(Inner { bound, parameters, arguments, wording })
     }
 
