@@ -3,6 +3,7 @@
 import os
 import pwd
 import shutil
+import signal
 import subprocess
 import tempfile
 
@@ -12,6 +13,9 @@ from flink_cluster import LOOPBACK, free_port
 
 import pages
 from reader import Reader
+
+# A shell starts a background job with Ctrl-C ignored. The reader's commands would inherit that, but not a handler.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
